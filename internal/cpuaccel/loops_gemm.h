@@ -1,0 +1,198 @@
+// The F32 matrix product. A block of a is packed to stay in the second-level
+// cache, and tiles of c are summed in registers. b is read where it lies, one
+// broadcast element at a time, which makes its layout irrelevant.
+
+enum {
+    TILE_VECS  = REGISTERS / 8,
+    TILE_ROWS  = TILE_VECS * LANES,
+    TILE_COLS  = 6,
+    BLOCK_K    = 32 * LANES, // a multiple of every quantized block size
+    BLOCK_ROWS = 16 * LANES,
+};
+
+_Static_assert((BLOCK_ROWS + LANES) * BLOCK_K * sizeof(float) <= GG_PRODUCT_OWN_BYTES, "the scratch holds a block and LANES decoded rows");
+
+// to[r + p*to_step] = from(r,p) for r < rows <= LANES and p < k. Lanes from rows on repeat the last row.
+LOOP void pack_transposed(const char * from, int64_t step, int rows, int64_t k, float * to, int64_t to_step) {
+    for (int64_t p = 0; p < k; p += LANES) {
+        const mask inside = first(k - p);
+        vec        v[LANES];
+        UNROLLED for (int r = 0; r < LANES; r++) {
+            v[r] = load_if(inside, (const float *) (from + gg_min(r, rows - 1) * step) + p);
+        }
+        transpose(v);
+        // BLOCK_K is a multiple of LANES, so the panel has room for the columns past k.
+        UNROLLED for (int i = 0; i < LANES; i++) {
+            store(to + (p + i) * to_step, v[i]);
+        }
+    }
+}
+
+// Packs a(i0.., p0..) as panels of TILE_ROWS by BLOCK_K, padded to whole vectors.
+LOOP void pack_block(const struct gg_gemm * g, int64_t i0, int64_t m, int64_t p0, int64_t k, float * block) {
+    const struct gg_factor a      = g->a;
+    const char *           corner = a.data + i0 * a.step + (g->decode ? p0 / g->block_size : p0) * a.k_step;
+
+    if (!g->decode && a.step == sizeof(float)) {
+        for (int64_t p = 0; p < k; p++) {
+            for (int64_t i = 0; i < m; i += LANES) {
+                store(block + i / TILE_ROWS * TILE_ROWS * BLOCK_K + p * TILE_ROWS + i % TILE_ROWS,
+                      load_if(first(m - i), (const float *) (corner + p * a.k_step) + i));
+            }
+        }
+        return;
+    }
+    float * const staged = block + BLOCK_ROWS * BLOCK_K;
+    for (int64_t i = 0; i < m; i += LANES) {
+        const int    rows = gg_min(LANES, m - i);
+        const char * from = corner + i * a.step;
+        float *      to   = block + i / TILE_ROWS * TILE_ROWS * BLOCK_K + i % TILE_ROWS;
+        if (!g->decode && a.k_step == sizeof(float)) {
+            pack_transposed(from, a.step, rows, k, to, TILE_ROWS);
+            continue;
+        }
+        for (int r = 0; r < rows; r++) {
+            if (g->decode) {
+                g->decode(from + r * a.step, staged + r * BLOCK_K, k);
+                continue;
+            }
+            for (int64_t p = 0; p < k; p++) {
+                staged[r * BLOCK_K + p] = *(const float *) (from + r * a.step + p * a.k_step);
+            }
+        }
+        pack_transposed((const char *) staged, BLOCK_K * sizeof(float), rows, k, to, TILE_ROWS);
+    }
+}
+
+struct tile {
+    const float *    panel;
+    struct gg_factor b;
+    float *          c;
+    int64_t          ldc, k;
+    int              rows, cols;
+    bool             accumulate;
+};
+
+INLINE void multiply_tile_of(const int vecs, const struct tile * t) {
+    // Columns past the edge repeat the last one and are not stored.
+    int64_t column[TILE_COLS];
+    vec     sum[TILE_COLS][TILE_VECS];
+    UNROLLED for (int j = 0; j < TILE_COLS; j++) {
+        column[j] = gg_min(j, t->cols - 1) * t->b.step;
+        UNROLLED for (int v = 0; v < vecs; v++) {
+            sum[j][v] = splat(0);
+            __builtin_prefetch(t->c + j * t->ldc + v * LANES, 1);
+        }
+    }
+    const float * a = t->panel;
+    const char *  b = t->b.data;
+    for (int64_t p = t->k; p > 0; p--, a += TILE_ROWS, b += t->b.k_step) {
+        UNROLLED for (int j = 0; j < TILE_COLS; j++) {
+            const vec x = splat(*(const float *) (b + column[j]));
+            UNROLLED for (int v = 0; v < vecs; v++) {
+                sum[j][v] = mul_add(load(a + v * LANES), x, sum[j][v]);
+            }
+        }
+    }
+    const mask last = first(t->rows - (vecs - 1) * LANES);
+    float *    c    = t->c;
+    UNROLLED for (int j = 0; j < TILE_COLS; j++, c += t->ldc) {
+        if (j == t->cols) {
+            break;
+        }
+        UNROLLED for (int v = 0; v < vecs; v++) {
+            const mask inside = v == vecs - 1 ? last : first(LANES);
+            store_if(inside, c + v * LANES, t->accumulate ? sum[j][v] + load_if(inside, c + v * LANES) : sum[j][v]);
+        }
+    }
+}
+
+LOOP __attribute__((noinline)) void multiply_tile(const struct tile * t) {
+    UNROLLED for (int vecs = TILE_VECS; vecs > 0; vecs--) {
+        if (t->rows > (vecs - 1) * LANES) {
+            multiply_tile_of(vecs, t);
+            return;
+        }
+    }
+}
+
+LOOP void gemm(const struct gg_gemm * g, float * block) {
+    for (int64_t i0 = 0; i0 < g->m; i0 += BLOCK_ROWS) {
+        const int64_t m = gg_min(BLOCK_ROWS, g->m - i0);
+        for (int64_t p0 = 0; p0 < g->k; p0 += BLOCK_K) {
+            struct tile t = { .b = g->b, .ldc = g->ldc, .k = gg_min(BLOCK_K, g->k - p0), .accumulate = p0 > 0 };
+            pack_block(g, i0, m, p0, t.k, block);
+            for (int64_t j = 0; j < g->n; j += TILE_COLS) {
+                t.cols   = gg_min(TILE_COLS, g->n - j);
+                t.b.data = g->b.data + j * g->b.step + p0 * g->b.k_step;
+                for (int64_t i = 0; i < m; i += TILE_ROWS) {
+                    t.rows  = gg_min(TILE_ROWS, m - i);
+                    t.panel = block + i * BLOCK_K;
+                    t.c     = g->c + i0 + i + j * g->ldc;
+                    multiply_tile(&t);
+                }
+            }
+        }
+    }
+}
+
+enum { DOT_ROWS = 4, DOT_COLS = REGISTERS / 8 };
+
+// out[j][i] = dot(a[i], b[j]) for i < DOT_ROWS and j < cols.
+INLINE void dot_tile(const int cols, const float * a[], const float * b[], int64_t k, float out[][DOT_ROWS]) {
+    vec sum[DOT_COLS][DOT_ROWS];
+    UNROLLED for (int j = 0; j < cols; j++) {
+        UNROLLED for (int i = 0; i < DOT_ROWS; i++) {
+            sum[j][i] = splat(0);
+        }
+    }
+    int64_t p = 0;
+    for (; p + LANES <= k; p += LANES) {
+        UNROLLED for (int i = 0; i < DOT_ROWS; i++) {
+            const vec x = load(a[i] + p);
+            UNROLLED for (int j = 0; j < cols; j++) {
+                sum[j][i] = mul_add(x, load(b[j] + p), sum[j][i]);
+            }
+        }
+    }
+    const mask rest = first(k - p);
+    UNROLLED for (int j = 0; j < cols; j++) {
+        UNROLLED for (int i = 0; i < DOT_ROWS; i++) {
+            out[j][i] = sum_lanes(mul_add(load_if(rest, a[i] + p), load_if(rest, b[j] + p), sum[j][i]));
+        }
+    }
+}
+
+LOOP void dots(const struct gg_gemm * g) {
+    // The factor with more rows streams past the other, which stays in the cache.
+    const bool             swap = g->n > g->m;
+    const struct gg_factor many = swap ? g->b : g->a, few = swap ? g->a : g->b;
+    const int64_t          m = swap ? g->n : g->m, n = swap ? g->m : g->n;
+    const int64_t          c_step = swap ? g->ldc : 1, c_col_step = swap ? 1 : g->ldc;
+
+    // The rows of a tile lie far apart, so that each is one long stream for the prefetcher.
+    const int64_t apart = gg_ceil_div(m, DOT_ROWS);
+    for (int64_t i0 = 0; i0 < apart; i0++) {
+        const float *a[DOT_ROWS], *b[DOT_COLS];
+        for (int i = 0; i < DOT_ROWS; i++) {
+            a[i] = (const float *) (many.data + gg_min(i0 + i * apart, m - 1) * many.step);
+        }
+        for (int64_t j0 = 0; j0 < n; j0 += DOT_COLS) {
+            const int cols = gg_min(DOT_COLS, n - j0);
+            for (int j = 0; j < DOT_COLS; j++) {
+                b[j] = (const float *) (few.data + (j0 + gg_min(j, cols - 1)) * few.step);
+            }
+            float out[DOT_COLS][DOT_ROWS];
+            if (cols == 1) {
+                dot_tile(1, a, b, g->k, out);
+            } else {
+                dot_tile(DOT_COLS, a, b, g->k, out);
+            }
+            for (int j = 0; j < cols; j++) {
+                for (int i = 0; i < DOT_ROWS && i0 + i * apart < m; i++) {
+                    g->c[(i0 + i * apart) * c_step + (j0 + j) * c_col_step] = out[j][i];
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+// MUL_MAT and OUT_PROD in F32: cuts the product into blocks of the result and hands them to the team.
+#include <limits.h>
+
+#include "cblas_loader.h"
+#include "loops.h"
+#include "planners.h"
+
+enum {
+    JOBS_PER_THREAD = 4,       // lets a thread that started late catch up
+    MIN_JOB_WORK    = 1 << 16, // multiply-adds
+    MIN_JOB_COLS    = 96,      // repays packing the same rows once more
+    MAX_DOT_SIDE    = 12,
+    MIN_CBLAS_SIDE  = 8,       // thinner products are ggml's
+    CBLAS_BLOCK     = 256,
+};
+
+// The first matrix of each operand, with any batch that can be treated as further columns.
+struct batch {
+    struct gg_gemm first;
+    int64_t        count;
+};
+
+static struct batch batch_of(const struct ggml_tensor * node) {
+    const struct ggml_tensor *a = node->src[0], *b = node->src[1];
+
+    const int      k_dim = node->op == GGML_OP_MUL_MAT ? 0 : 1;
+    struct gg_gemm g     = {
+        .m   = node->ne[0],
+        .n   = node->ne[1],
+        .k   = a->ne[k_dim],
+        .a   = { a->data, a->nb[1 - k_dim], a->nb[k_dim] },
+        .b   = { b->data, b->nb[1 - k_dim], b->nb[k_dim] },
+        .c   = node->data,
+        .ldc = node->ne[0],
+    };
+    const int64_t count = node->ne[2] * node->ne[3];
+    if (k_dim == 0 && a->ne[2] * a->ne[3] == 1 && ggml_is_contiguous(b) && count > 1) {
+        g.n *= count;
+        g.b.step = g.k * sizeof(float);
+        return (struct batch){ g, 1 };
+    }
+    return (struct batch){ g, count };
+}
+
+// How each matrix of the result is cut into jobs.
+struct grid {
+    int64_t row_grain, row_parts;
+    int64_t col_grain, col_parts;
+};
+
+static struct gg_gemm job_of(const struct ggml_tensor * node, struct gg_gemm g, struct grid grid, int64_t job) {
+    const struct ggml_tensor *a = node->src[0], *b = node->src[1];
+
+    const struct gg_span rows   = gg_part(g.m, grid.row_grain, job % grid.row_parts, grid.row_parts);
+    const struct gg_span cols   = gg_part(g.n, grid.col_grain, job / grid.row_parts % grid.col_parts, grid.col_parts);
+    const int64_t        matrix = job / grid.row_parts / grid.col_parts;
+    const int64_t        i2 = matrix % node->ne[2], i3 = matrix / node->ne[2];
+
+    g.m      = rows.end - rows.begin;
+    g.n      = cols.end - cols.begin;
+    g.a.data = (char *) gg_row(a, 0, i2 / (node->ne[2] / a->ne[2]), i3 / (node->ne[3] / a->ne[3])) + rows.begin * g.a.step;
+    g.b.data = (char *) gg_row(b, 0, i2, i3) + cols.begin * g.b.step;
+    g.c      = (float *) gg_row(node, 0, i2, i3) + rows.begin + cols.begin * g.ldc;
+    return g;
+}
+
+static int64_t jobs_per_matrix(const struct gg_team * team, const struct batch * batch) {
+    const struct gg_gemm * g = &batch->first;
+
+    const int64_t wanted = team->nth == 1 ? 1 : gg_ceil_div(team->nth * JOBS_PER_THREAD, batch->count);
+    return gg_min(wanted, gg_ceil_div(g->m * g->n, gg_ceil_div(MIN_JOB_WORK, g->k)));
+}
+
+static struct grid gemm_grid(const struct gg_team * team, const struct gg_gemm * g, int64_t jobs) {
+    const struct gg_loops * loops = team->loops;
+
+    struct grid grid = { .row_grain = loops->tile_rows, .col_grain = loops->tile_cols };
+    grid.row_parts   = gg_ceil_div(g->m, loops->gemm_rows);
+    // Cutting rows is free until a job has too few to repay its pass over b.
+    grid.row_parts = gg_max(grid.row_parts, gg_min(jobs, g->m / (2 * grid.row_grain)));
+    grid.col_parts = gg_max(1, gg_min(gg_ceil_div(jobs, grid.row_parts), g->n / MIN_JOB_COLS));
+    if (grid.row_parts * grid.col_parts < gg_min(jobs, team->nth)) {
+        grid.row_parts = gg_min(gg_ceil_div(jobs, grid.col_parts), gg_ceil_div(g->m, grid.row_grain));
+    }
+    return grid;
+}
+
+static struct grid dot_grid(const struct gg_gemm * g, int64_t jobs) {
+    const int64_t grain = GG_CACHE_LINE / sizeof(float);
+    const int64_t parts = gg_min(jobs, gg_ceil_div(gg_max(g->m, g->n), grain));
+    return g->m >= g->n ? (struct grid){ grain, parts, 1, 1 } : (struct grid){ 1, 1, grain, parts };
+}
+
+static bool suits_dots(const struct gg_gemm * g) {
+    const int64_t side = gg_min(g->m, g->n);
+    return !g->decode && g->a.k_step == sizeof(float) && g->b.k_step == sizeof(float) && side <= MAX_DOT_SIDE && g->k >= 32 * side;
+}
+
+void gg_product(const struct gg_team * team, const struct ggml_tensor * node, gg_decoder decode) {
+    struct batch batch     = batch_of(node);
+    batch.first.decode     = decode;
+    batch.first.block_size = ggml_blck_size(node->src[0]->type);
+
+    const bool        by_dots = suits_dots(&batch.first);
+    const int64_t     jobs    = jobs_per_matrix(team, &batch);
+    const struct grid grid    = by_dots ? dot_grid(&batch.first, jobs) : gemm_grid(team, &batch.first, jobs);
+    for (int64_t job; (job = gg_claim(team)) < batch.count * grid.row_parts * grid.col_parts;) {
+        const struct gg_gemm g = job_of(node, batch.first, grid, job);
+        if (by_dots) {
+            team->loops->dots(&g);
+        } else {
+            team->loops->gemm(&g, team->own);
+        }
+    }
+}
+
+static void product_f32(const struct gg_team * team, const struct ggml_tensor * node) {
+    gg_product(team, node, NULL);
+}
+
+// A factor as a column-major BLAS matrix of rows by k, or its transpose. lead is 0 if it is neither.
+struct blas_matrix {
+    bool transposed;
+    int  lead;
+};
+
+static struct blas_matrix blas_matrix_of(struct gg_factor f, int64_t rows, int64_t k) {
+    const bool    transposed = f.k_step == sizeof(float);
+    const int64_t inner = transposed ? f.k_step : f.step, lead = (transposed ? f.step : f.k_step) / sizeof(float);
+    const bool    fits = inner == sizeof(float) && lead >= (transposed ? k : rows) && lead <= INT_MAX;
+    return (struct blas_matrix){ transposed, fits ? lead : 0 };
+}
+
+// The blocks do not depend on the team, so neither does the rounding.
+static void product_cblas(const struct gg_team * team, const struct ggml_tensor * node) {
+    const struct batch       batch = batch_of(node);
+    const struct gg_gemm *   whole = &batch.first;
+    const struct blas_matrix a = blas_matrix_of(whole->a, whole->m, whole->k), b = blas_matrix_of(whole->b, whole->n, whole->k);
+    const struct grid        grid = { 16, gg_ceil_div(whole->m, CBLAS_BLOCK), 8, gg_ceil_div(whole->n, CBLAS_BLOCK) };
+
+    for (int64_t job; (job = gg_claim(team)) < batch.count * grid.row_parts * grid.col_parts;) {
+        const struct gg_gemm g = job_of(node, *whole, grid, job);
+        gg_sgemm(a.transposed, !b.transposed, g.m, g.n, g.k, 1, (const float *) g.a.data, a.lead, (const float *) g.b.data, b.lead, 0,
+                 g.c, g.ldc);
+    }
+}
+
+static bool suits_cblas(const struct ggml_tensor * node) {
+    const struct gg_gemm g = batch_of(node).first;
+    return gg_cblas_is_open() && gg_min(g.m, g.n) >= MIN_CBLAS_SIDE && gg_max(g.m, g.k) <= INT_MAX &&
+           blas_matrix_of(g.a, g.m, g.k).lead != 0 && blas_matrix_of(g.b, g.n, g.k).lead != 0;
+}
+
+struct gg_plan gg_plan_product(const struct ggml_tensor * node, enum gg_level level) {
+    if (node->src[0]->type != GGML_TYPE_F32 || node->src[1]->type != GGML_TYPE_F32 || !ggml_is_contiguous(node)) {
+        return (struct gg_plan){ 0 };
+    }
+    if (level == GG_PORTABLE) {
+        return (struct gg_plan){ .kernel = suits_cblas(node) ? product_cblas : NULL };
+    }
+    return (struct gg_plan){ .kernel = product_f32, .own_bytes = GG_PRODUCT_OWN_BYTES };
+}
