@@ -2,30 +2,56 @@
 // works on tensor metadata alone.
 package ops
 
+//go:generate go run ../opgen -root ../..
+
 import "github.com/ggml/ggml/internal/capi"
 
 // MaxOperands is the most tensors that an operation takes.
-const MaxOperands = 5
+const MaxOperands = capi.MaxOperands
+
+// Self stands in Result.Src for the node itself, which ggml makes the second source of a cast.
+const Self = -2
+
+// Ints and Floats are the two kinds of scalar argument.
+type (
+	Ints   = [10]int
+	Floats = [6]float32
+)
+
+// Bool returns a flag as an integer argument.
+func Bool(flag bool) int {
+	if flag {
+		return 1
+	}
+	return 0
+}
 
 // Args holds an operation's scalar arguments, each kind in the order of the Go
 // method's signature. Booleans and enumerations count as integers.
 type Args struct {
-	Ints   [10]int
-	Floats [6]float32
+	Ints   Ints
+	Floats Floats
 }
 
 // Call is one application of a primitive operation.
 type Call struct {
 	Fn Fn
 	In [MaxOperands]*capi.Desc // nil for an optional operand that is absent
+	At [MaxOperands]Place
 	Args
+}
+
+// Place says where an operand's bytes begin, so that Check can see overlaps.
+type Place struct {
+	Block  uintptr // equal for operands that view one tensor; 0 if none else does
+	Offset int     // bytes from the start of that tensor
 }
 
 // Result describes the one graph node that a Call makes.
 type Result struct {
 	Desc capi.Desc
 
-	// Src gives, for each of ggml's source slots, an index into Call.In, or -1.
+	// Src gives, for each of ggml's source slots, an index into Call.In, Self, or -1.
 	Src [MaxOperands]int8
 
 	// ViewOf is the operand whose memory the result shares, or -1, and Offset
