@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/ggml/ggml/internal/abi"
+	_ "github.com/ggml/ggml/internal/customop" // holds custom_op.h
 	"github.com/ggml/ggml/internal/fault"
 	_ "github.com/ggml/ggml/third_party/ggml" // holds link.pc
 )
@@ -102,7 +103,9 @@ func Status() Info {
 	case info.Level > Portable:
 		info.FastPaths = vectorPaths()
 	case err == nil:
-		info.FastPaths = []string{"F32 matrix products (CBLAS)"}
+		info.FastPaths = []string{"F32 matrix products and convolution (CBLAS)", "pooling"}
+	default:
+		info.FastPaths = []string{"pooling"}
 	}
 	return info
 }
@@ -110,5 +113,10 @@ func Status() Info {
 func vectorPaths() []string {
 	return []string{
 		"F32 matrix products",
+		"convolution and pooling",
+		"activations and elementwise arithmetic",
+		"softmax, cross-entropy, norms and sums",
+		"optimizer steps",
+		"transposing and converting copies",
 	}
 }

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 // The values match Level in cpuaccel.go.
 enum gg_level { GG_PORTABLE = 1, GG_AVX2, GG_AVX512 };
@@ -43,6 +44,10 @@ struct gg_plan {
 // Plans any node. Planners see only nodes that are not empty and whose operands are not empty.
 struct gg_plan gg_plan_node(const struct ggml_tensor * node, enum gg_level level);
 
+// Report whether the linked ggml's own kernels were compiled for these instructions.
+bool gg_ggml_has_avx2(void);
+bool gg_ggml_has_avx512(void);
+
 // Waits until the whole team has arrived. ggml already does so between nodes.
 void gg_barrier(const struct gg_team * team);
 
@@ -61,7 +66,8 @@ static inline int64_t gg_round_up(int64_t a, int64_t b) { return gg_ceil_div(a, 
 // Returns the given one of nearly equal parts of [0,n), which are cut at multiples of grain.
 static inline struct gg_span gg_part(int64_t n, int64_t grain, int64_t part, int64_t parts) {
     const int64_t grains = gg_ceil_div(n, grain);
-    return (struct gg_span){ gg_min(n, grains * part / parts * grain), gg_min(n, grains * (part + 1) / parts * grain) };
+    return (struct gg_span){ gg_min(n, gg_ceil_div(grains * part, parts) * grain),
+                             gg_min(n, gg_ceil_div(grains * (part + 1), parts) * grain) };
 }
 
 // Returns this thread's part of [0,n).
@@ -72,6 +78,16 @@ static inline struct gg_span gg_share(const struct gg_team * team, int64_t n, in
 // Returns the address of row (i1,i2,i3).
 static inline void * gg_row(const struct ggml_tensor * t, int64_t i1, int64_t i2, int64_t i3) {
     return (char *) t->data + i1 * t->nb[1] + i2 * t->nb[2] + i3 * t->nb[3];
+}
+
+static inline float gg_float_param(const struct ggml_tensor * node, int i) {
+    float x;
+    memcpy(&x, &node->op_params[i], sizeof x);
+    return x;
+}
+
+static inline bool gg_is_packed_f32(const struct ggml_tensor * t) {
+    return t->type == GGML_TYPE_F32 && ggml_is_contiguous(t);
 }
 
 // Has the form of ggml_type_traits.to_float. n is a multiple of the type's block size.

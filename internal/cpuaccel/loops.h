@@ -16,10 +16,36 @@ struct gg_gemm {
     struct gg_factor a, b;
     float *          c;
     int64_t          ldc;
+    bool             accumulate; // adds to c; dots cannot
 
     // If set, the rows of a are made of blocks of block_size elements, a.k_step bytes apart.
     gg_decoder decode;
     int64_t    block_size;
+};
+
+// The elementwise functions. Those ending in _SCALAR read only b[0] and FILL only a[0]; SCALE_BIAS and LEAKY_RELU find
+// their constants in b; a gated one multiplies its activation of a by b. Operands are F32 unless the name says F16.
+#define GG_MAPS(X)                                                                                                  \
+    X(COPY) X(FILL) X(TO_F16) X(FROM_F16) X(SCALE_BIAS)                                                             \
+    X(ADD) X(SUB) X(MUL) X(DIV) X(ADD_SCALAR) X(SUB_SCALAR) X(MUL_SCALAR) X(DIV_SCALAR)                             \
+    X(NEG) X(SQR) X(SQRT) X(STEP) X(RELU) X(LEAKY_RELU) X(ELU) X(EXP) X(TANH) X(SIGMOID)                            \
+    X(SILU) X(GELU) X(GELU_ERF) X(GELU_QUICK) X(SILU_BACK) X(REGLU) X(SWIGLU) X(GEGLU) X(GEGLU_ERF) X(GEGLU_QUICK)
+
+enum gg_map {
+    GG_MAP_NONE,
+#define X(name) GG_MAP_##name,
+    GG_MAPS(X)
+#undef X
+    GG_MAP_COUNT,
+};
+
+// y[i] = f(a[i], b[i]) for i < n. y may be a or b.
+typedef void (*gg_map_loop)(void * y, const void * a, const float * b, int64_t n);
+
+// What is added to a row before its softmax.
+struct gg_softmax_mask {
+    const void * data; // or NULL
+    bool         f16;
 };
 
 struct gg_loops {
@@ -31,6 +57,33 @@ struct gg_loops {
 
     // The same product without packing, for few rows or columns. Both factors are F32 and contiguous along k.
     void (*dots)(const struct gg_gemm * g);
+
+    gg_map_loop maps[GG_MAP_COUNT];
+
+    // y[j*y_step + i] = x[i*x_step + j] for i < m and j < n.
+    void (*transpose)(float * y, int64_t y_step, const float * x, int64_t x_step, int64_t m, int64_t n);
+
+    // y[i] = (accumulate ? y[i] : 0) + sum over r < rows of x[r*x_step + i], for i < n.
+    void (*sum_columns)(float * y, const float * x, int64_t x_step, int64_t n, int64_t rows, bool accumulate);
+
+    // These compute one row of n elements of the ggml op of the same name. The result may replace an operand.
+    double (*sum)(const float * x, int64_t n);
+    void (*soft_max)(float * y, const float * x, struct gg_softmax_mask mask, float scale, int64_t n);
+    void (*soft_max_back)(float * dx, const float * dy, const float * y, float scale, int64_t n);
+    float (*cross_entropy)(const float * logits, const float * labels, int64_t n);
+    void (*norm)(float * y, const float * x, float eps, int64_t n);
+    void (*rms_norm)(float * y, const float * x, float eps, int64_t n);
+    void (*rms_norm_back)(float * dx, const float * dy, const float * x, float eps, int64_t n);
+    void (*adamw)(float * w, const float * grad, float * m, float * v, const float * params, int64_t n);
+    void (*sgd)(float * w, const float * grad, const float * params, int64_t n);
+
+    // Max pooling of 2 by 2 windows at stride 2, for a plane x that is width wide and a result of cols by rows.
+    // The gradient leaves an odd last row or column of dx untouched.
+    void (*max_pool)(float * y, const float * x, int64_t width, int64_t cols, int64_t rows);
+    void (*max_pool_back)(float * dx, const float * dy, const float * x, int64_t width, int64_t cols, int64_t rows);
 };
+
+// Computes g on this thread, with its loops and the start of its own scratch, or else with CBLAS.
+void gg_multiply(const struct gg_team * team, const struct gg_gemm * g);
 
 extern const struct gg_loops gg_cpuaccel_avx2, gg_cpuaccel_avx512;

@@ -12,15 +12,20 @@ enum {
 
 _Static_assert((BLOCK_ROWS + LANES) * BLOCK_K * sizeof(float) <= GG_PRODUCT_OWN_BYTES, "the scratch holds a block and LANES decoded rows");
 
-// to[r + p*to_step] = from(r,p) for r < rows <= LANES and p < k. Lanes from rows on repeat the last row.
+// Loads the columns of a block of rows <= LANES rows that are step bytes apart. Lanes from rows on repeat the last row.
+INLINE void load_transposed(vec v[LANES], const char * from, int64_t step, int rows, mask columns) {
+    UNROLLED for (int r = 0; r < LANES; r++) {
+        v[r] = load_if(columns, (const float *) from);
+        from += r + 1 < rows ? step : 0;
+    }
+    transpose(v);
+}
+
+// to[r + p*to_step] = from(r,p) for r < rows <= LANES and p < k.
 LOOP void pack_transposed(const char * from, int64_t step, int rows, int64_t k, float * to, int64_t to_step) {
     for (int64_t p = 0; p < k; p += LANES) {
-        const mask inside = first(k - p);
-        vec        v[LANES];
-        UNROLLED for (int r = 0; r < LANES; r++) {
-            v[r] = load_if(inside, (const float *) (from + gg_min(r, rows - 1) * step) + p);
-        }
-        transpose(v);
+        vec v[LANES];
+        load_transposed(v, from + p * sizeof(float), step, rows, first(k - p));
         // BLOCK_K is a multiple of LANES, so the panel has room for the columns past k.
         UNROLLED for (int i = 0; i < LANES; i++) {
             store(to + (p + i) * to_step, v[i]);
@@ -87,10 +92,14 @@ INLINE void multiply_tile_of(const int vecs, const struct tile * t) {
     const float * a = t->panel;
     const char *  b = t->b.data;
     for (int64_t p = t->k; p > 0; p--, a += TILE_ROWS, b += t->b.k_step) {
+        vec rows[TILE_VECS];
+        UNROLLED for (int v = 0; v < vecs; v++) {
+            rows[v] = load(a + v * LANES);
+        }
         UNROLLED for (int j = 0; j < TILE_COLS; j++) {
             const vec x = splat(*(const float *) (b + column[j]));
             UNROLLED for (int v = 0; v < vecs; v++) {
-                sum[j][v] = mul_add(load(a + v * LANES), x, sum[j][v]);
+                sum[j][v] = mul_add(rows[v], x, sum[j][v]);
             }
         }
     }
@@ -108,11 +117,14 @@ INLINE void multiply_tile_of(const int vecs, const struct tile * t) {
 }
 
 LOOP __attribute__((noinline)) void multiply_tile(const struct tile * t) {
-    UNROLLED for (int vecs = TILE_VECS; vecs > 0; vecs--) {
-        if (t->rows > (vecs - 1) * LANES) {
-            multiply_tile_of(vecs, t);
-            return;
-        }
+    if (t->rows > TILE_ROWS - LANES) {
+        multiply_tile_of(TILE_VECS, t);
+    } else if (t->rows <= LANES) {
+        multiply_tile_of(1, t);
+    } else if (t->rows <= 2 * LANES) {
+        multiply_tile_of(2, t);
+    } else {
+        multiply_tile_of(TILE_VECS - 1, t);
     }
 }
 
@@ -120,7 +132,7 @@ LOOP void gemm(const struct gg_gemm * g, float * block) {
     for (int64_t i0 = 0; i0 < g->m; i0 += BLOCK_ROWS) {
         const int64_t m = gg_min(BLOCK_ROWS, g->m - i0);
         for (int64_t p0 = 0; p0 < g->k; p0 += BLOCK_K) {
-            struct tile t = { .b = g->b, .ldc = g->ldc, .k = gg_min(BLOCK_K, g->k - p0), .accumulate = p0 > 0 };
+            struct tile t = { .b = g->b, .ldc = g->ldc, .k = gg_min(BLOCK_K, g->k - p0), .accumulate = g->accumulate || p0 > 0 };
             pack_block(g, i0, m, p0, t.k, block);
             for (int64_t j = 0; j < g->n; j += TILE_COLS) {
                 t.cols   = gg_min(TILE_COLS, g->n - j);

@@ -12,13 +12,46 @@ static bool operands_are_plain(const struct ggml_tensor * node) {
     return !ggml_is_empty(node);
 }
 
+static struct gg_plan plan_vector_op(const struct ggml_tensor * node) {
+    switch (node->op) {
+    case GGML_OP_CPY:
+    case GGML_OP_CONT:
+    case GGML_OP_DUP:
+        return gg_plan_copy(node);
+    case GGML_OP_SOFT_MAX:
+    case GGML_OP_SOFT_MAX_BACK:
+    case GGML_OP_CROSS_ENTROPY_LOSS:
+    case GGML_OP_CROSS_ENTROPY_LOSS_BACK:
+    case GGML_OP_NORM:
+    case GGML_OP_RMS_NORM:
+    case GGML_OP_RMS_NORM_BACK:
+        return gg_plan_rows(node);
+    case GGML_OP_SUM:
+    case GGML_OP_SUM_ROWS:
+    case GGML_OP_MEAN:
+    case GGML_OP_REPEAT_BACK:
+        return gg_plan_sum(node);
+    case GGML_OP_OPT_STEP_ADAMW:
+    case GGML_OP_OPT_STEP_SGD:
+        return gg_plan_optimizer(node);
+    default:
+        return gg_plan_map(node);
+    }
+}
+
 static struct gg_plan plan_by_op(const struct ggml_tensor * node, enum gg_level level) {
     switch (node->op) {
     case GGML_OP_MUL_MAT:
     case GGML_OP_OUT_PROD:
         return gg_plan_product(node, level);
+    case GGML_OP_CONV_2D:
+    case GGML_OP_CUSTOM:
+        return gg_plan_conv(node, level);
+    case GGML_OP_POOL_2D:
+    case GGML_OP_POOL_2D_BACK:
+        return gg_plan_pool(node);
     default:
-        return (struct gg_plan){ 0 };
+        return level == GG_PORTABLE ? (struct gg_plan){ 0 } : plan_vector_op(node);
     }
 }
 

@@ -125,23 +125,30 @@ struct blas_matrix {
 };
 
 static struct blas_matrix blas_matrix_of(struct gg_factor f, int64_t rows, int64_t k) {
-    const bool    transposed = f.k_step == sizeof(float);
-    const int64_t inner = transposed ? f.k_step : f.step, lead = (transposed ? f.step : f.k_step) / sizeof(float);
+    const bool    transposed = f.k_step == sizeof(float) && f.step >= k * f.k_step;
+    const int64_t inner = transposed ? f.k_step : f.step, lead = (transposed ? f.step : f.k_step) / (int64_t) sizeof(float);
     const bool    fits = inner == sizeof(float) && lead >= (transposed ? k : rows) && lead <= INT_MAX;
     return (struct blas_matrix){ transposed, fits ? lead : 0 };
 }
 
+void gg_multiply(const struct gg_team * team, const struct gg_gemm * g) {
+    if (team->loops != NULL) {
+        team->loops->gemm(g, team->own);
+        return;
+    }
+    const struct blas_matrix a = blas_matrix_of(g->a, g->m, g->k), b = blas_matrix_of(g->b, g->n, g->k);
+    gg_sgemm(a.transposed, !b.transposed, g->m, g->n, g->k, 1, (const float *) g->a.data, a.lead, (const float *) g->b.data, b.lead,
+             g->accumulate, g->c, g->ldc);
+}
+
 // The blocks do not depend on the team, so neither does the rounding.
 static void product_cblas(const struct gg_team * team, const struct ggml_tensor * node) {
-    const struct batch       batch = batch_of(node);
-    const struct gg_gemm *   whole = &batch.first;
-    const struct blas_matrix a = blas_matrix_of(whole->a, whole->m, whole->k), b = blas_matrix_of(whole->b, whole->n, whole->k);
-    const struct grid        grid = { 16, gg_ceil_div(whole->m, CBLAS_BLOCK), 8, gg_ceil_div(whole->n, CBLAS_BLOCK) };
+    const struct batch batch = batch_of(node);
+    const struct grid  grid  = { 16, gg_ceil_div(batch.first.m, CBLAS_BLOCK), 8, gg_ceil_div(batch.first.n, CBLAS_BLOCK) };
 
     for (int64_t job; (job = gg_claim(team)) < batch.count * grid.row_parts * grid.col_parts;) {
-        const struct gg_gemm g = job_of(node, *whole, grid, job);
-        gg_sgemm(a.transposed, !b.transposed, g.m, g.n, g.k, 1, (const float *) g.a.data, a.lead, (const float *) g.b.data, b.lead, 0,
-                 g.c, g.ldc);
+        const struct gg_gemm g = job_of(node, batch.first, grid, job);
+        gg_multiply(team, &g);
     }
 }
 

@@ -40,6 +40,70 @@ INLINE float sum_lanes(vec v) {
     return x[0] + x[1];
 }
 
+INLINE vec max(vec a, vec b) { return _mm256_max_ps(a, b); }
+INLINE vec min(vec a, vec b) { return _mm256_min_ps(a, b); }
+
+INLINE float max_lanes(vec v) {
+    __m128 x = _mm_max_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
+    x        = _mm_max_ps(x, _mm_movehl_ps(x, x));
+    return x[0] > x[1] ? x[0] : x[1];
+}
+
+INLINE vec square_root(vec v) { return _mm256_sqrt_ps(v); }
+
+INLINE mask above(vec a, vec b) { return (mask) _mm256_cmp_ps(a, b, _CMP_GT_OQ); }
+INLINE mask at_most(vec a, vec b) { return (mask) _mm256_cmp_ps(a, b, _CMP_LE_OQ); }
+INLINE vec  choose(mask m, vec yes, vec no) { return _mm256_blendv_ps(no, yes, (vec) m); }
+
+INLINE vec nearest_integer(vec v) { return _mm256_round_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
+
+INLINE vec power_of_2(__m256i n) { return (vec) _mm256_slli_epi32(_mm256_add_epi32(n, _mm256_set1_epi32(127)), 23); }
+
+// 2^n itself may not be a float, but its two halves are.
+INLINE vec times_power_of_2(vec v, vec n) {
+    const __m256i whole = _mm256_cvtps_epi32(n), half = _mm256_srai_epi32(whole, 1);
+    return v * power_of_2(half) * power_of_2(_mm256_sub_epi32(whole, half));
+}
+
+INLINE vec load_f16(const ggml_fp16_t * p, int n) {
+    __m128i halves = _mm_setzero_si128();
+    memcpy(&halves, p, n * sizeof *p);
+    return _mm256_cvtph_ps(halves);
+}
+
+INLINE void store_f16(ggml_fp16_t * p, vec v, int n) {
+    const __m128i halves = _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+    memcpy(p, &halves, n * sizeof *p);
+}
+
+struct total {
+    __m256d low, high;
+};
+
+INLINE void add_to(struct total * t, vec v) {
+    t->low += _mm256_cvtps_pd(_mm256_castps256_ps128(v));
+    t->high += _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1));
+}
+
+INLINE double value_of(struct total t) {
+    const __m256d x = t.low + t.high;
+    return (x[0] + x[2]) + (x[1] + x[3]);
+}
+
+INLINE void deinterleave(vec low, vec high, vec * a, vec * b) {
+    const vec front = _mm256_permute2f128_ps(low, high, 0x20), back = _mm256_permute2f128_ps(low, high, 0x31);
+
+    *a = _mm256_shuffle_ps(front, back, 0x88);
+    *b = _mm256_shuffle_ps(front, back, 0xdd);
+}
+
+INLINE void interleave(vec a, vec b, vec * low, vec * high) {
+    const vec front = _mm256_unpacklo_ps(a, b), back = _mm256_unpackhi_ps(a, b);
+
+    *low  = _mm256_permute2f128_ps(front, back, 0x20);
+    *high = _mm256_permute2f128_ps(front, back, 0x31);
+}
+
 INLINE void transpose(vec v[LANES]) {
     vec quads[LANES];
 #pragma GCC unroll 2

@@ -27,6 +27,49 @@ INLINE void store_if(mask m, float * p, vec v) { _mm512_mask_storeu_ps(p, m, v);
 INLINE vec   mul_add(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE float sum_lanes(vec v) { return _mm512_reduce_add_ps(v); }
 
+// Like a > b ? a : b and a < b ? a : b, so that a NaN in either gives b.
+INLINE vec max(vec a, vec b) { return _mm512_max_ps(a, b); }
+INLINE vec min(vec a, vec b) { return _mm512_min_ps(a, b); }
+
+INLINE float max_lanes(vec v) { return _mm512_reduce_max_ps(v); }
+INLINE vec   square_root(vec v) { return _mm512_sqrt_ps(v); }
+
+// Comparisons are false for NaN.
+INLINE mask above(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
+INLINE mask at_most(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
+INLINE vec  choose(mask m, vec yes, vec no) { return _mm512_mask_blend_ps(m, no, yes); }
+
+INLINE vec nearest_integer(vec v) { return _mm512_roundscale_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
+
+// Returns v * 2^n for whole numbers n from -250 to 250.
+INLINE vec times_power_of_2(vec v, vec n) { return _mm512_scalef_ps(v, n); }
+
+// Convert the first n <= LANES elements.
+INLINE vec load_f16(const ggml_fp16_t * p, int n) { return _mm512_cvtph_ps(_mm256_maskz_loadu_epi16(first(n), p)); }
+INLINE void store_f16(ggml_fp16_t * p, vec v, int n) {
+    _mm256_mask_storeu_epi16(p, first(n), _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+// A running sum in double precision.
+struct total {
+    __m512d low, high;
+};
+
+INLINE void add_to(struct total * t, vec v) {
+    t->low += _mm512_cvtps_pd(_mm512_castps512_ps256(v));
+    t->high += _mm512_cvtps_pd(_mm512_extractf32x8_ps(v, 1));
+}
+
+INLINE double value_of(struct total t) { return _mm512_reduce_add_pd(t.low + t.high); }
+
+// Undoes interleave.
+INLINE void deinterleave(vec low, vec high, vec * a, vec * b) {
+    const __m512i order = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+
+    *a = _mm512_permutex2var_ps(low, order, high);
+    *b = _mm512_permutex2var_ps(low, _mm512_add_epi32(order, _mm512_set1_epi32(1)), high);
+}
+
 // Puts the elements of a and b in turn: the first half of them in *low, the rest in *high.
 INLINE void interleave(vec a, vec b, vec * low, vec * high) {
     const __m512i order = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);

@@ -1,0 +1,130 @@
+// The elementwise functions. Each gives for NaN and the infinities what ggml's does.
+
+// Splits e^x into 2^n * (1 + result). The rest r = x - n*ln 2 is at most 0.35, where
+// seven terms of the series leave an error of 5e-9. ln 2 comes in two parts, the first exact.
+INLINE vec exp_parts(vec x, vec * n) {
+    *n          = nearest_integer(x * (float) M_LOG2E);
+    const vec r = mul_add(*n, splat(0.693359375 - M_LN2), mul_add(*n, splat(-0.693359375f), x));
+
+    vec p = mul_add(r, splat(1.f / 5040), splat(1.f / 720));
+    p     = mul_add(r, p, splat(1.f / 120));
+    p     = mul_add(r, p, splat(1.f / 24));
+    p     = mul_add(r, p, splat(1.f / 6));
+    p     = mul_add(r, p, splat(1.f / 2));
+    return mul_add(r * r, p, r);
+}
+
+// Lanes that would underflow to zero, as masked logits do, skip the processor's slow path for that.
+INLINE vec exp_of(vec x) {
+    const mask zero = at_most(x, splat(-104));
+    vec        n;
+    const vec  p = exp_parts(choose(zero, splat(0), min(splat(89), x)), &n);
+    return choose(zero, splat(0), times_power_of_2(p + 1, n));
+}
+
+// e^x - 1 without cancellation near 0. x is first limited to [-20,20].
+INLINE vec bounded_expm1(vec x) {
+    vec       n;
+    const vec p     = exp_parts(max(splat(-20), min(splat(20), x)), &n);
+    const vec power = times_power_of_2(splat(1), n);
+    return mul_add(p, power, power - 1);
+}
+
+INLINE vec if_positive(vec x, vec yes, vec no) { return choose(above(x, splat(0)), yes, no); }
+INLINE vec magnitude(vec x) { return max(-x, x); }
+
+// Computed on the positive side, so that the function is exactly odd.
+INLINE vec tanh_of(vec x) {
+    const vec e = bounded_expm1(2 * magnitude(x));
+    const vec y = e / (e + 2);
+    return choose(above(splat(0), x), -y, y);
+}
+
+INLINE vec times_sigmoid(vec factor, vec x) { return factor / (1 + exp_of(-x)); }
+
+// (1 + tanh u) / 2 is the sigmoid of 2u. Like ggml's, the result is 0 from -10 down, whatever the gate.
+INLINE vec gated_gelu(vec x, vec gate) {
+    const float twice_root = M_2_SQRTPI * M_SQRT2; // 2 * sqrt(2/pi)
+    const vec   y          = times_sigmoid(x, x * mul_add(x * x, splat(twice_root * 0.044715f), splat(twice_root)));
+    return choose(at_most(x, splat(-10)), splat(0), y * gate);
+}
+
+// Takes erfc from formula 7.1.26 of Abramowitz and Stegun, which is good to 1.5e-7.
+INLINE vec gelu_erf(vec x) {
+    const vec t = 1 / mul_add(magnitude(x), splat(0.3275911 * M_SQRT1_2), splat(1));
+
+    vec p = mul_add(t, splat(1.061405429f), splat(-1.453152027f));
+    p     = mul_add(t, p, splat(1.421413741f));
+    p     = mul_add(t, p, splat(-0.284496736f));
+    p     = mul_add(t, p, splat(0.254829592f));
+
+    const vec tail = 0.5f * t * p * exp_of(-0.5f * x * x);
+    return x * if_positive(x, 1 - tail, tail);
+}
+
+INLINE vec gelu_quick(vec x) { return times_sigmoid(x, 1.702f * x); }
+
+INLINE vec silu_back(vec dy, vec x) {
+    const vec s = times_sigmoid(splat(1), x);
+    return dy * s * mul_add(x, 1 - s, splat(1));
+}
+
+// Defines a gg_map_loop by its result, in terms of the vector a and of the given value of b.
+#define MAP(name, prologue, b_value, result)                                       \
+    LOOP void map_##name(void * y, const void * as, const float * bs, int64_t n) { \
+        prologue;                                                                  \
+        EACH_VECTOR(n, {                                                           \
+            const vec a = get(here, as), b __attribute__((unused)) = b_value;      \
+            put(here, y, result);                                                  \
+        });                                                                        \
+    }
+#define UNARY(name, result)       MAP(name, , a, result)
+#define BINARY(name, result)      MAP(name, , get(here, bs), result)
+#define WITH_SCALAR(name, result) MAP(name, const vec scalar = splat(bs[0]), scalar, result)
+
+UNARY(COPY, a)
+UNARY(NEG, -a)
+UNARY(SQR, a * a)
+UNARY(SQRT, square_root(a))
+UNARY(STEP, if_positive(a, splat(1), splat(0)))
+UNARY(RELU, max(a, splat(0)))
+UNARY(ELU, if_positive(a, a, bounded_expm1(a)))
+UNARY(EXP, exp_of(a))
+UNARY(TANH, tanh_of(a))
+UNARY(SIGMOID, times_sigmoid(splat(1), a))
+UNARY(SILU, times_sigmoid(a, a))
+UNARY(GELU, gated_gelu(a, splat(1)))
+UNARY(GELU_ERF, gelu_erf(a))
+UNARY(GELU_QUICK, gelu_quick(a))
+
+BINARY(ADD, a + b)
+BINARY(SUB, a - b)
+BINARY(MUL, a * b)
+BINARY(DIV, a / b)
+BINARY(SILU_BACK, silu_back(a, b))
+BINARY(REGLU, if_positive(a, a * b, splat(0)))
+BINARY(SWIGLU, times_sigmoid(a, a) * b)
+BINARY(GEGLU, gated_gelu(a, b))
+BINARY(GEGLU_ERF, gelu_erf(a) * b)
+BINARY(GEGLU_QUICK, gelu_quick(a) * b)
+
+WITH_SCALAR(ADD_SCALAR, a + b)
+WITH_SCALAR(SUB_SCALAR, a - b)
+WITH_SCALAR(MUL_SCALAR, a * b)
+WITH_SCALAR(DIV_SCALAR, a / b)
+WITH_SCALAR(LEAKY_RELU, mul_add(b, min(a, splat(0)), max(a, splat(0))))
+
+MAP(SCALE_BIAS, const vec scale = splat(bs[0]); const vec bias = splat(bs[1]), bias, mul_add(a, scale, b))
+
+LOOP void map_FILL(void * y, const void * a, const float * b, int64_t n) {
+    const vec value = splat(*(const float *) a);
+    EACH_VECTOR(n, put(here, y, value));
+}
+
+LOOP void map_TO_F16(void * y, const void * a, const float * b, int64_t n) {
+    EACH_VECTOR(n, store_f16((ggml_fp16_t *) y + here.at, get(here, a), here.count));
+}
+
+LOOP void map_FROM_F16(void * y, const void * a, const float * b, int64_t n) {
+    EACH_VECTOR(n, put(here, y, load_f16((const ggml_fp16_t *) a + here.at, here.count)));
+}

@@ -1,0 +1,107 @@
+// Loops that need a whole row, and the optimizer steps.
+
+LOOP double sum(const float * x, int64_t n) {
+    struct total t = { 0 };
+    EACH_VECTOR(n, add_to(&t, get(here, x)));
+    return value_of(t);
+}
+
+LOOP double dot(const float * a, const float * b, int64_t n) {
+    struct total t = { 0 };
+    EACH_VECTOR(n, add_to(&t, get(here, a) * get(here, b)));
+    return value_of(t);
+}
+
+// A NaN need not survive the maximum: it reaches the whole row through the sum.
+LOOP void soft_max(float * y, const float * x, struct gg_softmax_mask mask, float scale, int64_t n) {
+    vec top = splat(-INFINITY), v = top;
+    EACH_VECTOR(n, {
+        v = get(here, x) * scale;
+        if (mask.data != NULL) {
+            v += mask.f16 ? load_f16((const ggml_fp16_t *) mask.data + here.at, here.count) : get(here, mask.data);
+        }
+        v   = padded(here, v, -INFINITY);
+        top = max(top, v);
+        if (n > LANES) {
+            put(here, y, v);
+        }
+    });
+    top = splat(max_lanes(top));
+
+    // A short row, such as a classifier's, stays in its register.
+    if (n <= LANES) {
+        v = exp_of(v - top);
+        store_if(first(n), y, v / sum_lanes(v));
+        return;
+    }
+    struct total t = { 0 };
+    EACH_VECTOR(n, {
+        const vec e = padded(here, exp_of(get(here, y) - top), 0);
+        add_to(&t, e);
+        put(here, y, e);
+    });
+    const float inverse = 1 / value_of(t);
+    map_MUL_SCALAR(y, y, &inverse, n);
+}
+
+LOOP void soft_max_back(float * dx, const float * dy, const float * y, float scale, int64_t n) {
+    const float expected = dot(y, dy, n);
+    EACH_VECTOR(n, put(here, dx, (get(here, dy) - expected) * get(here, y) * scale));
+}
+
+LOOP float cross_entropy(const float * logits, const float * labels, int64_t n) {
+    vec top = splat(-INFINITY);
+    EACH_VECTOR(n, top = max(top, padded(here, get(here, logits), -INFINITY)));
+    top = splat(max_lanes(top));
+
+    struct total t = { 0 };
+    EACH_VECTOR(n, add_to(&t, padded(here, exp_of(get(here, logits) - top), 0)));
+    const float log_sum = logf(value_of(t));
+
+    struct total loss = { 0 };
+    EACH_VECTOR(n, add_to(&loss, padded(here, (log_sum - (get(here, logits) - top)) * get(here, labels), 0)));
+    return value_of(loss);
+}
+
+LOOP void norm(float * y, const float * x, float eps, int64_t n) {
+    const float  mean = (float) sum(x, n) / n;
+    struct total t    = { 0 };
+    EACH_VECTOR(n, {
+        const vec centred = padded(here, get(here, x) - mean, 0);
+        add_to(&t, centred * centred);
+    });
+    const float scale = 1 / sqrtf((float) (value_of(t) / n) + eps);
+    EACH_VECTOR(n, put(here, y, (get(here, x) - mean) * scale));
+}
+
+LOOP void rms_norm(float * y, const float * x, float eps, int64_t n) {
+    const float scale = 1 / sqrtf((float) (dot(x, x, n) / n) + eps);
+    map_MUL_SCALAR(y, x, &scale, n);
+}
+
+LOOP void rms_norm_back(float * dx, const float * dy, const float * x, float eps, int64_t n) {
+    const float squares = dot(x, x, n);
+    const float along_x = (float) -dot(x, dy, n) / (squares + eps * n);
+    const float scale   = 1 / sqrtf(squares / n + eps);
+    EACH_VECTOR(n, put(here, dx, mul_add(get(here, x), splat(along_x), get(here, dy)) * scale));
+}
+
+LOOP void adamw(float * w, const float * grad, float * m, float * v, const float * params, int64_t n) {
+    const float rate = params[0], beta1 = params[1], beta2 = params[2], eps = params[3], keep = 1 - rate * params[4];
+    const float unbias1 = params[5], unbias2 = params[6];
+    EACH_VECTOR(n, {
+        const vec g      = get(here, grad);
+        const vec mean   = mul_add(get(here, m), splat(beta1), g * (1 - beta1));
+        const vec square = mul_add(get(here, v), splat(beta2), g * g * (1 - beta2));
+        const vec step   = rate * (mean * unbias1) / (square_root(square * unbias2) + eps);
+        const vec weight = mul_add(get(here, w), splat(keep), -step);
+        put(here, m, mean);
+        put(here, v, square);
+        put(here, w, weight);
+    });
+}
+
+LOOP void sgd(float * w, const float * grad, const float * params, int64_t n) {
+    const float rate = params[0], keep = 1 - rate * params[1];
+    EACH_VECTOR(n, put(here, w, mul_add(get(here, w), splat(keep), -rate * get(here, grad))));
+}

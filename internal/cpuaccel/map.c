@@ -1,0 +1,120 @@
+// Elementwise ops in F32: arithmetic with broadcasting, activations, gated units and REPEAT.
+#include "planners.h"
+#include "walk.h"
+
+// ggml does simple arithmetic on fewer elements than this as fast as a node can be planned.
+// The other functions are taken at any size, so that an element's rounding does not depend on it.
+enum { MIN_SIMPLE_ELEMENTS = 64 };
+
+static enum gg_map unary_map(enum ggml_unary_op op) {
+    switch (op) {
+    case GGML_UNARY_OP_NEG:        return GG_MAP_NEG;
+    case GGML_UNARY_OP_STEP:       return GG_MAP_STEP;
+    case GGML_UNARY_OP_RELU:       return GG_MAP_RELU;
+    case GGML_UNARY_OP_ELU:        return GG_MAP_ELU;
+    case GGML_UNARY_OP_EXP:        return GG_MAP_EXP;
+    case GGML_UNARY_OP_TANH:       return GG_MAP_TANH;
+    case GGML_UNARY_OP_SIGMOID:    return GG_MAP_SIGMOID;
+    case GGML_UNARY_OP_SILU:       return GG_MAP_SILU;
+    case GGML_UNARY_OP_GELU:       return GG_MAP_GELU;
+    case GGML_UNARY_OP_GELU_ERF:   return GG_MAP_GELU_ERF;
+    case GGML_UNARY_OP_GELU_QUICK: return GG_MAP_GELU_QUICK;
+    default:                       return GG_MAP_NONE;
+    }
+}
+
+static enum gg_map gated_map(enum ggml_glu_op op) {
+    switch (op) {
+    case GGML_GLU_OP_REGLU:       return GG_MAP_REGLU;
+    case GGML_GLU_OP_SWIGLU:      return GG_MAP_SWIGLU;
+    case GGML_GLU_OP_GEGLU:       return GG_MAP_GEGLU;
+    case GGML_GLU_OP_GEGLU_ERF:   return GG_MAP_GEGLU_ERF;
+    case GGML_GLU_OP_GEGLU_QUICK: return GG_MAP_GEGLU_QUICK;
+    default:                      return GG_MAP_NONE;
+    }
+}
+
+static enum gg_map map_of(const struct ggml_tensor * node) {
+    const bool large = node->ne[0] * node->ne[1] * node->ne[2] * node->ne[3] >= MIN_SIMPLE_ELEMENTS;
+    switch (node->op) {
+    case GGML_OP_UNARY:      return unary_map(ggml_get_unary_op(node));
+    case GGML_OP_GLU:        return gated_map(ggml_get_glu_op(node));
+    case GGML_OP_SILU_BACK:  return GG_MAP_SILU_BACK;
+    case GGML_OP_LEAKY_RELU: return GG_MAP_LEAKY_RELU;
+    case GGML_OP_SCALE:      return gg_float_param(node, 1) == 0 ? GG_MAP_MUL_SCALAR : GG_MAP_SCALE_BIAS;
+    case GGML_OP_ADD:        return large ? GG_MAP_ADD : GG_MAP_NONE;
+    case GGML_OP_SUB:        return large ? GG_MAP_SUB : GG_MAP_NONE;
+    case GGML_OP_MUL:        return large ? GG_MAP_MUL : GG_MAP_NONE;
+    case GGML_OP_DIV:        return large ? GG_MAP_DIV : GG_MAP_NONE;
+    case GGML_OP_SQR:        return large ? GG_MAP_SQR : GG_MAP_NONE;
+    case GGML_OP_SQRT:       return large ? GG_MAP_SQRT : GG_MAP_NONE;
+    case GGML_OP_REPEAT:     return large ? GG_MAP_COPY : GG_MAP_NONE;
+    default:                 return GG_MAP_NONE;
+    }
+}
+
+// The form of a map whose last operand stays the same along a run.
+static enum gg_map with_constant_operand(enum gg_map map) {
+    switch (map) {
+    case GG_MAP_COPY: return GG_MAP_FILL;
+    case GG_MAP_ADD:  return GG_MAP_ADD_SCALAR;
+    case GG_MAP_SUB:  return GG_MAP_SUB_SCALAR;
+    case GG_MAP_MUL:  return GG_MAP_MUL_SCALAR;
+    case GG_MAP_DIV:  return GG_MAP_DIV_SCALAR;
+    default:          return GG_MAP_NONE;
+    }
+}
+
+// Repeating a whole block, rather than one element, is left to ggml.
+static bool broadcasts_to(const struct ggml_tensor * t, const struct ggml_tensor * node) {
+    for (int d = 0; d < GGML_MAX_DIMS; d++) {
+        if (t->ne[d] != 1 && t->ne[d] != node->ne[d]) {
+            return false;
+        }
+    }
+    return t->type == GGML_TYPE_F32;
+}
+
+// Returns the map and the walk that compute the node, or GG_MAP_NONE.
+static enum gg_map describe(const struct ggml_tensor * node, struct gg_walk * walk) {
+    const enum gg_map map = map_of(node);
+    if (map == GG_MAP_NONE || node->type != GGML_TYPE_F32) {
+        return GG_MAP_NONE;
+    }
+    const struct ggml_tensor *first = node->src[0], *second = node->src[1];
+
+    struct gg_array a = gg_array_of(first), b = { .data = (char *) node->op_params };
+    const bool      halves = node->op == GGML_OP_GLU && second == NULL;
+    if (halves) {
+        const bool swapped = node->op_params[1];
+        b                  = a;
+        (swapped ? &a : &b)->data += node->ne[0] * first->nb[0];
+    } else if (second != NULL) {
+        b = gg_array_of(second);
+    }
+    if (first->type != GGML_TYPE_F32 || (!halves && !broadcasts_to(first, node)) || (second != NULL && !broadcasts_to(second, node))) {
+        return GG_MAP_NONE;
+    }
+    *walk = gg_walk_of(node->ne, gg_array_of(node), a, b);
+    if (walk->ne[0] == 1) {
+        return map;
+    }
+
+    const int64_t a_step = walk->arrays[GG_WALK_A].step[0];
+    const int64_t last   = halves || second != NULL ? walk->arrays[GG_WALK_B].step[0] : a_step;
+    if (walk->arrays[GG_WALK_RESULT].step[0] != sizeof(float) || (second != NULL && a_step != sizeof(float))) {
+        return GG_MAP_NONE;
+    }
+    return last == sizeof(float) ? map : last == 0 ? with_constant_operand(map) : GG_MAP_NONE;
+}
+
+static void map_elements(const struct gg_team * team, const struct ggml_tensor * node) {
+    struct gg_walk    walk;
+    const enum gg_map map = describe(node, &walk);
+    gg_walk_map(team, &walk, map);
+}
+
+struct gg_plan gg_plan_map(const struct ggml_tensor * node) {
+    struct gg_walk walk;
+    return (struct gg_plan){ .kernel = describe(node, &walk) != GG_MAP_NONE ? map_elements : NULL };
+}

@@ -1,0 +1,111 @@
+// Ops that work on whole F32 rows: softmax, cross-entropy, the norms, and their gradients.
+#include "planners.h"
+#include "walk.h"
+
+// Computes row (i1,i2,i3) of a node.
+typedef void (*row_kernel)(const struct gg_team * team, const struct ggml_tensor * node, int64_t i1, int64_t i2, int64_t i3);
+
+static inline void each_row(const struct gg_team * team, const struct ggml_tensor * node, const struct ggml_tensor * shape, row_kernel kernel) {
+    const struct gg_span share = gg_share(team, ggml_nrows(shape), gg_ceil_div(GG_ELEMENT_GRAIN / 4, shape->ne[0]));
+
+    int64_t i1 = share.begin % shape->ne[1], i2 = share.begin / shape->ne[1] % shape->ne[2], i3 = share.begin / shape->ne[1] / shape->ne[2];
+    for (int64_t row = share.begin; row < share.end; row++) {
+        kernel(team, node, i1, i2, i3);
+        if (++i1 == shape->ne[1]) {
+            i1 = 0;
+            i2 = (i2 + 1) % shape->ne[2];
+            i3 += i2 == 0;
+        }
+    }
+}
+
+static void result_row(const struct gg_team * team, const struct ggml_tensor * node, int64_t i1, int64_t i2, int64_t i3) {
+    const struct gg_loops *    loops  = team->loops;
+    const struct ggml_tensor * second = node->src[1];
+
+    float *       y     = gg_row(node, i1, i2, i3);
+    const float * x     = gg_row(node->src[0], i1, i2, i3);
+    const float   param = gg_float_param(node, 0);
+    const int64_t n     = node->ne[0];
+    switch (node->op) {
+    case GGML_OP_SOFT_MAX: {
+        struct gg_softmax_mask mask = { 0 };
+        if (second != NULL) {
+            mask = (struct gg_softmax_mask){ gg_row(second, i1, i2 % second->ne[2], i3 % second->ne[3]), second->type == GGML_TYPE_F16 };
+        }
+        loops->soft_max(y, x, mask, param, n);
+        break;
+    }
+    case GGML_OP_SOFT_MAX_BACK:
+        loops->soft_max_back(y, x, gg_row(second, i1, i2, i3), param, n);
+        break;
+    case GGML_OP_NORM:
+        loops->norm(y, x, param, n);
+        break;
+    case GGML_OP_RMS_NORM:
+        loops->rms_norm(y, x, param, n);
+        break;
+    default:
+        loops->rms_norm_back(y, x, gg_row(second, i1, i2, i3), param, n);
+    }
+}
+
+static void result_rows(const struct gg_team * team, const struct ggml_tensor * node) {
+    each_row(team, node, node, result_row);
+}
+
+static void loss_of_row(const struct gg_team * team, const struct ggml_tensor * node, int64_t i1, int64_t i2, int64_t i3) {
+    const struct ggml_tensor *logits = node->src[0], *labels = node->src[1];
+
+    ((float *) team->shared)[i1 + logits->ne[1] * (i2 + logits->ne[2] * i3)] =
+        team->loops->cross_entropy(gg_row(logits, i1, i2, i3), gg_row(labels, i1, i2, i3), logits->ne[0]);
+}
+
+static void cross_entropy(const struct gg_team * team, const struct ggml_tensor * node) {
+    each_row(team, node, node->src[0], loss_of_row);
+    gg_barrier(team);
+    if (team->ith == 0) {
+        const int64_t rows    = ggml_nrows(node->src[0]);
+        *(float *) node->data = team->loops->sum(team->shared, rows) / rows;
+    }
+}
+
+static void loss_gradient_of_row(const struct gg_team * team, const struct ggml_tensor * node, int64_t i1, int64_t i2, int64_t i3) {
+    const struct gg_loops * loops = team->loops;
+
+    float *     y     = gg_row(node, i1, i2, i3);
+    const float scale = *(const float *) node->src[0]->data / (node->ne[1] * node->ne[2] * node->ne[3]);
+    loops->soft_max(y, gg_row(node->src[1], i1, i2, i3), (struct gg_softmax_mask){ 0 }, 1, node->ne[0]);
+    loops->maps[GG_MAP_SUB](y, y, gg_row(node->src[2], i1, i2, i3), node->ne[0]);
+    loops->maps[GG_MAP_MUL_SCALAR](y, y, &scale, node->ne[0]);
+}
+
+static void cross_entropy_back(const struct gg_team * team, const struct ggml_tensor * node) {
+    each_row(team, node, node, loss_gradient_of_row);
+}
+
+static bool has_f32_rows(const struct ggml_tensor * t) {
+    return t == NULL || (t->type == GGML_TYPE_F32 && t->nb[0] == sizeof(float));
+}
+
+// Position biases and attention sinks are left to ggml.
+static bool is_plain_soft_max(const struct ggml_tensor * node) {
+    const struct ggml_tensor * mask = node->src[1];
+    return gg_float_param(node, 1) == 0 && node->src[2] == NULL &&
+           (has_f32_rows(mask) || (mask->type == GGML_TYPE_F16 && mask->nb[0] == sizeof(ggml_fp16_t)));
+}
+
+struct gg_plan gg_plan_rows(const struct ggml_tensor * node) {
+    const bool others_fit = node->op == GGML_OP_SOFT_MAX ? is_plain_soft_max(node) : has_f32_rows(node->src[1]) && has_f32_rows(node->src[2]);
+    if (!has_f32_rows(node) || !has_f32_rows(node->src[0]) || !others_fit) {
+        return (struct gg_plan){ 0 };
+    }
+    switch (node->op) {
+    case GGML_OP_CROSS_ENTROPY_LOSS:
+        return (struct gg_plan){ .kernel = cross_entropy, .shared_bytes = ggml_nrows(node->src[0]) * sizeof(float) };
+    case GGML_OP_CROSS_ENTROPY_LOSS_BACK:
+        return (struct gg_plan){ .kernel = cross_entropy_back };
+    default:
+        return (struct gg_plan){ .kernel = result_rows };
+    }
+}
