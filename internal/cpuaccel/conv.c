@@ -216,7 +216,7 @@ static void forward(const struct gg_team * team, const struct ggml_tensor * node
             gg_multiply(team, &(struct gg_gemm){
                 length(b.pixels), c.filters, length(b.channels) * c.taps,
                 summing_second(patch_matrix(team, &c)), summing_first(kernel_matrix(&c, c.kernel, b)),
-                out.data, out.step, .accumulate = channel_block > 0,
+                out.data, out.step, .accumulate = channel_block > 0, .a_is_packed = true,
             });
         }
     }

@@ -17,6 +17,7 @@ struct gg_gemm {
     float *          c;
     int64_t          ldc;
     bool             accumulate; // adds to c; dots cannot
+    bool             a_is_packed; // a is in the cache, contiguous along m, and readable to the end of each cache line
 
     // If set, the rows of a are made of blocks of block_size elements, a.k_step bytes apart.
     gg_decoder decode;

@@ -70,8 +70,7 @@ LOOP void pack_block(const struct gg_gemm * g, int64_t i0, int64_t m, int64_t p0
 }
 
 struct tile {
-    const float *    panel;
-    struct gg_factor b;
+    struct gg_factor a, b;
     float *          c;
     int64_t          ldc, k;
     int              rows, cols;
@@ -89,12 +88,12 @@ INLINE void multiply_tile_of(const int vecs, const struct tile * t) {
             __builtin_prefetch(t->c + j * t->ldc + v * LANES, 1);
         }
     }
-    const float * a = t->panel;
-    const char *  b = t->b.data;
-    for (int64_t p = t->k; p > 0; p--, a += TILE_ROWS, b += t->b.k_step) {
+    const char *a = t->a.data, *b = t->b.data;
+#pragma GCC unroll 2
+    for (int64_t p = t->k; p > 0; p--, a += t->a.k_step, b += t->b.k_step) {
         vec rows[TILE_VECS];
         UNROLLED for (int v = 0; v < vecs; v++) {
-            rows[v] = load(a + v * LANES);
+            rows[v] = load((const float *) a + v * LANES);
         }
         UNROLLED for (int j = 0; j < TILE_COLS; j++) {
             const vec x = splat(*(const float *) (b + column[j]));
@@ -103,16 +102,23 @@ INLINE void multiply_tile_of(const int vecs, const struct tile * t) {
             }
         }
     }
-    const mask last = first(t->rows - (vecs - 1) * LANES);
-    float *    c    = t->c;
-    UNROLLED for (int j = 0; j < TILE_COLS; j++, c += t->ldc) {
-        if (j == t->cols) {
+    const mask    last = first(t->rows - (vecs - 1) * LANES);
+    const int64_t ldc = t->ldc, cols = t->cols;
+    const bool    accumulate = t->accumulate;
+    float *       c          = t->c;
+    UNROLLED for (int j = 0; j < TILE_COLS; j++, c += ldc) {
+        if (j == cols) {
             break;
         }
-        UNROLLED for (int v = 0; v < vecs; v++) {
-            const mask inside = v == vecs - 1 ? last : first(LANES);
-            store_if(inside, c + v * LANES, t->accumulate ? sum[j][v] + load_if(inside, c + v * LANES) : sum[j][v]);
+        if (accumulate) {
+            UNROLLED for (int v = 0; v < vecs; v++) {
+                sum[j][v] += v < vecs - 1 ? load(c + v * LANES) : load_if(last, c + v * LANES);
+            }
         }
+        UNROLLED for (int v = 0; v < vecs - 1; v++) {
+            store(c + v * LANES, sum[j][v]);
+        }
+        store_if(last, c + (vecs - 1) * LANES, sum[j][vecs - 1]);
     }
 }
 
@@ -133,14 +139,17 @@ LOOP void gemm(const struct gg_gemm * g, float * block) {
         const int64_t m = gg_min(BLOCK_ROWS, g->m - i0);
         for (int64_t p0 = 0; p0 < g->k; p0 += BLOCK_K) {
             struct tile t = { .b = g->b, .ldc = g->ldc, .k = gg_min(BLOCK_K, g->k - p0), .accumulate = g->accumulate || p0 > 0 };
-            pack_block(g, i0, m, p0, t.k, block);
+            t.a.k_step = g->a_is_packed ? g->a.k_step : (int64_t) (TILE_ROWS * sizeof(float));
+            if (!g->a_is_packed) {
+                pack_block(g, i0, m, p0, t.k, block);
+            }
             for (int64_t j = 0; j < g->n; j += TILE_COLS) {
                 t.cols   = gg_min(TILE_COLS, g->n - j);
                 t.b.data = g->b.data + j * g->b.step + p0 * g->b.k_step;
                 for (int64_t i = 0; i < m; i += TILE_ROWS) {
-                    t.rows  = gg_min(TILE_ROWS, m - i);
-                    t.panel = block + i * BLOCK_K;
-                    t.c     = g->c + i0 + i + j * g->ldc;
+                    t.rows   = gg_min(TILE_ROWS, m - i);
+                    t.a.data = g->a_is_packed ? g->a.data + (i0 + i) * g->a.step + p0 * g->a.k_step : (char *) (block + i * BLOCK_K);
+                    t.c      = g->c + i0 + i + j * g->ldc;
                     multiply_tile(&t);
                 }
             }

@@ -28,8 +28,15 @@ LOOP void sum_columns(float * y, const float * x, int64_t x_step, int64_t n, int
     }
 }
 
+// Short rows keep too few loads in flight for the processor's own prefetching.
+enum { PREFETCH_AHEAD = 1024 };
+
 // Gives the four elements of each of count <= LANES windows, in the order in which ggml visits them.
 INLINE void load_windows(vec taps[4], const float * x, int64_t width, int count) {
+    __builtin_prefetch(x + PREFETCH_AHEAD);
+    __builtin_prefetch(x + PREFETCH_AHEAD + LANES);
+    __builtin_prefetch(x + PREFETCH_AHEAD + width);
+    __builtin_prefetch(x + PREFETCH_AHEAD + width + LANES);
     const mask low = first(2 * count), high = first(gg_max(0, 2 * count - LANES));
     deinterleave(load_if(low, x), load_if(high, x + LANES), &taps[0], &taps[1]);
     deinterleave(load_if(low, x + width), load_if(high, x + width + LANES), &taps[2], &taps[3]);

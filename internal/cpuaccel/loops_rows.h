@@ -12,31 +12,42 @@ LOOP double dot(const float * a, const float * b, int64_t n) {
     return value_of(t);
 }
 
-// A NaN need not survive the maximum: it reaches the whole row through the sum.
+// A NaN need not survive the maximum: it reaches the whole row through the sum of the exponentials.
+INLINE vec largest(const float * x, float scale, int64_t n) {
+    vec top = splat(-INFINITY);
+    EACH_VECTOR(n, top = max(top, padded(here, get(here, x) * scale, -INFINITY)));
+    return splat(max_lanes(top));
+}
+
+// Keeps a product from being fused with the subtraction that follows, so that the largest logit comes out as exactly 0.
+INLINE vec rounded(vec v) {
+    __asm__("" : "+v"(v));
+    return v;
+}
+
 LOOP void soft_max(float * y, const float * x, struct gg_softmax_mask mask, float scale, int64_t n) {
-    vec top = splat(-INFINITY), v = top;
-    EACH_VECTOR(n, {
-        v = get(here, x) * scale;
-        if (mask.data != NULL) {
-            v += mask.f16 ? load_f16((const ggml_fp16_t *) mask.data + here.at, here.count) : get(here, mask.data);
-        }
-        v   = padded(here, v, -INFINITY);
-        top = max(top, v);
-        if (n > LANES) {
-            put(here, y, v);
-        }
-    });
-    top = splat(max_lanes(top));
+    const float * next_row = x + n;
+    if (mask.data != NULL) {
+        EACH_VECTOR(n, {
+            const vec bias = mask.f16 ? load_f16((const ggml_fp16_t *) mask.data + here.at, here.count) : get(here, mask.data);
+            put(here, y, mul_add(get(here, x), splat(scale), bias));
+        });
+        x     = y;
+        scale = 1;
+    }
+    const vec top = largest(x, scale, n);
 
     // A short row, such as a classifier's, stays in its register.
     if (n <= LANES) {
-        v = exp_of(v - top);
-        store_if(first(n), y, v / sum_lanes(v));
+        const struct lanes row = { 0, n };
+        const vec          e   = padded(row, exp_of(rounded(get(row, x) * scale) - top), 0);
+        put(row, y, e / sum_lanes(e));
         return;
     }
     struct total t = { 0 };
     EACH_VECTOR(n, {
-        const vec e = padded(here, exp_of(get(here, y) - top), 0);
+        __builtin_prefetch(next_row + here.at);
+        const vec e = padded(here, exp_of(rounded(get(here, x) * scale) - top), 0);
         add_to(&t, e);
         put(here, y, e);
     });
@@ -50,11 +61,8 @@ LOOP void soft_max_back(float * dx, const float * dy, const float * y, float sca
 }
 
 LOOP float cross_entropy(const float * logits, const float * labels, int64_t n) {
-    vec top = splat(-INFINITY);
-    EACH_VECTOR(n, top = max(top, padded(here, get(here, logits), -INFINITY)));
-    top = splat(max_lanes(top));
-
-    struct total t = { 0 };
+    const vec    top = largest(logits, 1, n);
+    struct total t   = { 0 };
     EACH_VECTOR(n, add_to(&t, padded(here, exp_of(get(here, logits) - top), 0)));
     const float log_sum = logf(value_of(t));
 
