@@ -1,0 +1,113 @@
+// Package blockpool recycles device memory for the values of a dynamic context.
+package blockpool
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+	"sync"
+
+	"github.com/ggml/ggml/internal/capi"
+)
+
+// Block is a buffer of its own.
+type Block struct {
+	Mem capi.Mem
+
+	pool      *Pool
+	id, size  int
+	idleSince int
+}
+
+// Pool hands out blocks of one kind of memory. The same requests in the same
+// order get the same addresses, which lets a backend replay a captured graph.
+type Pool struct {
+	mu     sync.Mutex // blocks also come back from the garbage collector
+	memory capi.BufferType
+	all    map[*Block]struct{} // nil once the pool is freed
+	idle   map[int][]*Block    // by size, the lowest id last
+	lastID int
+	clock  int
+}
+
+// maxIdle is how many ticks an unused block may outlast the need for a new one.
+const maxIdle = 16
+
+// New returns an empty pool.
+func New(memory capi.BufferType) *Pool {
+	return &Pool{memory: memory, all: make(map[*Block]struct{}), idle: make(map[int][]*Block)}
+}
+
+// roundUp wastes at most an eighth, so that tensors of similar sizes share blocks.
+func roundUp(size int) int {
+	step := max(256, 1<<bits.Len(uint(size))>>4)
+	return max(step, (size+step-1)/step*step)
+}
+
+// Get returns an uninitialised block for the contiguous tensor d.
+func (p *Pool) Get(d *capi.Desc) (*Block, error) {
+	size := roundUp(p.memory.AllocSize(d))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if list := p.idle[size]; len(list) > 0 {
+		p.idle[size] = list[:len(list)-1]
+		return list[len(list)-1], nil
+	}
+	p.trim(p.clock - maxIdle)
+	mem, err := p.memory.Alloc(size)
+	if err != nil {
+		p.trim(p.clock)
+		if mem, err = p.memory.Alloc(size); err != nil {
+			return nil, err
+		}
+	}
+	mem.PreferHugePages(size)
+	p.lastID++
+	b := &Block{Mem: mem, pool: p, id: p.lastID, size: size}
+	p.all[b] = struct{}{}
+	return b, nil
+}
+
+// Release returns b to its pool.
+func (b *Block) Release() {
+	p := b.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.all == nil {
+		return
+	}
+	b.idleSince = p.clock
+	i, _ := slices.BinarySearchFunc(p.idle[b.size], b, func(x, y *Block) int { return cmp.Compare(y.id, x.id) })
+	p.idle[b.size] = slices.Insert(p.idle[b.size], i, b)
+}
+
+// Tick ages the unused blocks.
+func (p *Pool) Tick() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.clock++
+}
+
+// trim frees the blocks that have been unused since the given time or longer.
+func (p *Pool) trim(since int) {
+	for size, list := range p.idle {
+		p.idle[size] = slices.DeleteFunc(list, func(b *Block) bool {
+			if b.idleSince > since {
+				return false
+			}
+			b.Mem.Buffer.Free()
+			delete(p.all, b)
+			return true
+		})
+	}
+}
+
+// Free releases every block, in use or not.
+func (p *Pool) Free() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for b := range p.all {
+		b.Mem.Buffer.Free()
+	}
+	p.all, p.idle = nil, nil
+}
