@@ -1,0 +1,247 @@
+package ggml
+
+import (
+	"context"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/compute"
+	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/locks"
+)
+
+// Backend is a stream of work on a device. Calls on one backend take turns.
+type Backend struct {
+	mu      locks.Lock // taken after those of contexts and regions
+	alive   atomic.Bool
+	busy    atomic.Bool  // work may be queued
+	threads atomic.Int64 // of a CPU backend; 0 follows GetNThreads
+	backend capi.Backend
+	device  capi.Device
+	memory  capi.BufferType
+	name    string
+	cleanup runtime.Cleanup
+	job     job
+
+	// failure, if set, returns and clears an error that ggml's interface has no way to report.
+	failure func() error
+}
+
+func newBackend(backend capi.Backend) *Backend {
+	b := &Backend{backend: backend, device: backend.Device(), name: backend.Name()}
+	b.memory = b.device.BufferType()
+	b.alive.Store(true)
+	b.cleanup = runtime.AddCleanup(b, capi.Backend.Free, backend)
+	return b
+}
+
+// Err returns ErrFreed if the backend can no longer be used, and otherwise nil.
+func (b *Backend) Err() error { return newError(b.check()) }
+
+func (b *Backend) check() error {
+	switch {
+	case b == nil:
+		return errNil("backend")
+	case !b.alive.Load():
+		return fault.New(ErrFreed, "the backend was freed")
+	}
+	return nil
+}
+
+// locked calls f when it is the live backend's turn.
+func (b *Backend) locked(f func() error) error {
+	if b == nil {
+		return errNil("backend")
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.check(); err != nil {
+		return err
+	}
+	return f()
+}
+
+// Free waits for running work, then releases the backend (ggml_backend_free). Its buffers live on.
+func (b *Backend) Free() {
+	_ = b.locked(func() error {
+		_ = b.wait() // nobody is left to tell
+		b.alive.Store(false)
+		b.cleanup.Stop()
+		b.backend.Free()
+		return nil
+	})
+}
+
+// Name returns the backend's name, such as "CPU", or "" once it is freed (ggml_backend_name).
+func (b *Backend) Name() string {
+	if b.check() != nil {
+		return ""
+	}
+	return b.name
+}
+
+// Synchronize waits for the work queued by asynchronous calls and returns its
+// first error (ggml_backend_synchronize).
+func (b *Backend) Synchronize() error { return newError(b.locked(b.wait)) }
+
+// wait synchronizes the locked backend.
+func (b *Backend) wait() error {
+	if b.backend.IsCPU() {
+		return nil
+	}
+	b.backend.Synchronize()
+	b.busy.Store(false)
+	return b.cause(nil)
+}
+
+// cause prefers the locked backend's own account of a failure to err.
+func (b *Backend) cause(err error) error {
+	if b.failure != nil {
+		if cause := b.failure(); cause != nil {
+			return cause
+		}
+	}
+	return err
+}
+
+// drain waits for any queued work. A freed backend has none.
+func (b *Backend) drain() error {
+	if !b.busy.Load() {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.busy.Load() {
+		return nil
+	}
+	return b.wait()
+}
+
+// GraphCompute runs g, whose tensors must all be in memory that the backend
+// can use, and waits for it (ggml_backend_graph_compute). After a failure the
+// graph's results count as not computed.
+func (b *Backend) GraphCompute(g *Graph) error {
+	return newError(b.compute(context.Background(), g, true))
+}
+
+// GraphComputeContext is [Backend.GraphCompute] until ctx is done. A CPU
+// backend then stops before its next node; any other finishes what it has begun.
+func (b *Backend) GraphComputeContext(ctx context.Context, g *Graph) error {
+	if ctx == nil {
+		return newError(errNil("context.Context"))
+	}
+	return newError(b.compute(ctx, g, true))
+}
+
+// GraphComputeAsync queues g and may return before it has run
+// (ggml_backend_graph_compute_async). Reading or setting one of its tensors
+// waits for it. On the CPU it is [Backend.GraphCompute].
+func (b *Backend) GraphComputeAsync(g *Graph) error {
+	return newError(b.compute(context.Background(), g, false))
+}
+
+func (b *Backend) compute(ctx context.Context, g *Graph, wait bool) error {
+	if err := b.check(); err != nil {
+		return err
+	}
+	return g.locked(func() error {
+		if err := g.bind(b.memory); err != nil {
+			return err
+		}
+		bound := &g.bound
+		bound.regions.Lock()
+		defer bound.regions.Unlock()
+		if err := g.checkMemory(b); err != nil {
+			return err
+		}
+		if bound.fits != b.device {
+			if err := g.checkFit(g.program, b.device); err != nil {
+				return err
+			}
+			bound.fits = b.device
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return b.locked(func() error {
+			err := b.run(ctx, g.program, bound.due, g.heavy, wait)
+			return g.finish(err, b.ifBusy())
+		})
+	})
+}
+
+// ifBusy returns b if it may have queued work, and otherwise nil.
+func (b *Backend) ifBusy() *Backend {
+	if b.busy.Load() {
+		return b
+	}
+	return nil
+}
+
+// run runs or queues a program that fits the locked backend.
+func (b *Backend) run(ctx context.Context, p capi.Program, checks []capi.Check, heavy, wait bool) error {
+	if b.backend.IsCPU() {
+		b.job = job{program: p, checks: checks, backend: b.backend, threads: b.teamSize(heavy)}
+		return b.job.do(ctx, b.backend)
+	}
+	b.busy.Store(true)
+	err := p.Run(b.backend, 0, checks)
+	if err == nil && !wait {
+		return nil
+	}
+	if cause := b.wait(); cause != nil {
+		return cause
+	}
+	return err
+}
+
+// job is one run of a program on CPU threads, directly or through a scheduler.
+type job struct {
+	program capi.Program
+	checks  []capi.Check
+	backend capi.Backend
+	sched   *capi.Sched
+	threads int
+	err     error
+}
+
+// Run implements compute.Job.
+func (j *job) Run() {
+	if j.sched != nil {
+		j.err = j.sched.Run(j.program, j.checks)
+	} else {
+		j.err = j.program.Run(j.backend, j.threads, j.checks)
+	}
+}
+
+// do runs the job, and tells cpu to stop if ctx ends first.
+func (j *job) do(ctx context.Context, cpu capi.Backend) error {
+	if ctx.Done() != nil {
+		defer watch(ctx, cpu)()
+	}
+	if j.threads > 1 {
+		compute.Do(j)
+	} else {
+		j.Run()
+	}
+	if j.err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return j.err
+}
+
+// watch cancels cpu when ctx ends, until the function that it returns is called.
+func watch(ctx context.Context, cpu capi.Backend) (stop func()) {
+	told := make(chan struct{})
+	withdraw := context.AfterFunc(ctx, func() {
+		cpu.SetCancelled(true)
+		close(told)
+	})
+	return func() {
+		if !withdraw() {
+			<-told
+			cpu.SetCancelled(false)
+		}
+	}
+}

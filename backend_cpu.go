@@ -1,0 +1,162 @@
+package ggml
+
+import (
+	"context"
+	"runtime"
+
+	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/cpuaccel"
+	"github.com/ggml/ggml/internal/fault"
+)
+
+// Accel chooses the kernels with which a CPU backend replaces ggml's slower ones.
+type Accel int
+
+// The choices for [Accelerator]. Forcing an instruction level is for tests and benchmarks.
+const (
+	AccelAuto     Accel = iota // the best that the processor has; the default
+	AccelOff                   // only ggml's own kernels
+	AccelPortable              // no processor-specific code of this package
+	AccelAVX2
+	AccelAVX512
+)
+
+var accelLevels = map[Accel]cpuaccel.Level{
+	AccelAuto:     cpuaccel.Auto,
+	AccelPortable: cpuaccel.Portable,
+	AccelAVX2:     cpuaccel.AVX2,
+	AccelAVX512:   cpuaccel.AVX512,
+}
+
+// CPUOption configures [BackendCPUInit].
+type CPUOption func(*cpuConfig)
+
+type cpuConfig struct {
+	accel   Accel
+	threads *int
+}
+
+// Threads fixes the number of threads, from 1 to 512. Small graphs use one regardless.
+func Threads(n int) CPUOption { return func(c *cpuConfig) { c.threads = &n } }
+
+// Accelerator chooses the kernels. A level that the processor lacks is ErrUnsupported.
+func Accelerator(a Accel) CPUOption { return func(c *cpuConfig) { c.accel = a } }
+
+// BackendCPUInit returns a backend on the host's processors (ggml_backend_cpu_init).
+func BackendCPUInit(opts ...CPUOption) (*Backend, error) {
+	b, err := newCPUBackend(configure(cpuConfig{}, opts))
+	return b, newError(err)
+}
+
+func newCPUBackend(config cpuConfig) (*Backend, error) {
+	if err := capi.Load(); err != nil {
+		return nil, err
+	}
+	backend, err := capi.CPUDevice().Init("")
+	if err != nil {
+		return nil, err
+	}
+	b := newBackend(backend)
+	if err = accelerate(backend, config.accel); err == nil && config.threads != nil {
+		err = b.setThreads(*config.threads)
+	}
+	if err != nil {
+		b.Free()
+		return nil, err
+	}
+	return b, nil
+}
+
+func accelerate(backend capi.Backend, accel Accel) error {
+	if accel == AccelOff {
+		return nil
+	}
+	level, ok := accelLevels[accel]
+	if !ok {
+		return fault.New(ErrUnsupported, "there is no accelerator level %d", accel)
+	}
+	err := cpuaccel.Attach(backend.Pointer(), level)
+	if err != nil && accel == AccelAuto {
+		capi.Logger().Warn("the CPU accelerator is off", "cause", err)
+		return nil
+	}
+	return err
+}
+
+// CPUSetNThreads fixes the number of threads of a CPU backend, as [Threads] does
+// (ggml_backend_cpu_set_n_threads).
+func (b *Backend) CPUSetNThreads(n int) error { return newError(b.setThreads(n)) }
+
+func (b *Backend) setThreads(n int) error {
+	if err := b.check(); err != nil {
+		return err
+	}
+	if !b.backend.IsCPU() {
+		return fault.New(ErrUnsupported, "%s is not a CPU backend", b.name)
+	}
+	if err := checkThreads(n); err != nil {
+		return err
+	}
+	b.threads.Store(int64(n))
+	return nil
+}
+
+// teamSize returns the number of threads for a graph.
+func (b *Backend) teamSize(heavy bool) int {
+	if !heavy {
+		return 1
+	}
+	if n := b.threads.Load(); n > 0 {
+		return int(n)
+	}
+	return GetNThreads()
+}
+
+// spareCPUs holds the idle backends of Context.GraphCompute, with their work buffers.
+var spareCPUs = make(chan *Backend, runtime.GOMAXPROCS(0))
+
+// GraphCompute runs g, whose tensors must be in host memory, on the CPU (ggml_graph_compute).
+func (c *Context) GraphCompute(g *Graph) error {
+	return newError(c.compute(context.Background(), g, 0))
+}
+
+// GraphComputeContext is [Context.GraphCompute], but stops between nodes once ctx is done.
+func (c *Context) GraphComputeContext(ctx context.Context, g *Graph) error {
+	if ctx == nil {
+		return newError(errNil("context.Context"))
+	}
+	return newError(c.compute(ctx, g, 0))
+}
+
+// GraphComputeWithCtx is [Context.GraphCompute] on nThreads threads, or on
+// [GetNThreads] if that is 0 (ggml_graph_compute_with_ctx). It takes no memory from the context.
+func (c *Context) GraphComputeWithCtx(g *Graph, nThreads int) error {
+	if nThreads != 0 {
+		if err := checkThreads(nThreads); err != nil {
+			return newError(err)
+		}
+	}
+	return newError(c.compute(context.Background(), g, nThreads))
+}
+
+func (c *Context) compute(ctx context.Context, g *Graph, threads int) (err error) {
+	if err := c.check(); err != nil {
+		return err
+	}
+	var b *Backend
+	select {
+	case b = <-spareCPUs:
+	default:
+		if b, err = newCPUBackend(cpuConfig{}); err != nil {
+			return err
+		}
+	}
+	b.threads.Store(int64(threads))
+	err = b.compute(ctx, g, true)
+	select {
+	case spareCPUs <- b:
+	default:
+		b.Free()
+	}
+	return err
+}

@@ -1,0 +1,110 @@
+package ggml
+
+import (
+	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/fault"
+)
+
+// Buffer is device memory that holds the tensors of a context. It does not depend on the backend that made it.
+type Buffer struct {
+	region *region
+	buffer capi.Buffer
+	name   string
+	size   int
+	parts  []*Buffer // of a multi-buffer
+}
+
+// BackendAllocCtxTensors gives every tensor of a [NoAlloc] context that has no
+// memory a place, filled with zeros, in one new buffer on b's device
+// (ggml_backend_alloc_ctx_tensors). It is an error if there is no such tensor.
+func (c *Context) BackendAllocCtxTensors(b *Backend) (*Buffer, error) {
+	if err := b.check(); err != nil {
+		return nil, newError(err)
+	}
+	var buffer *Buffer
+	err := c.locked(func() (err error) {
+		if c.dyn != nil {
+			return errStaticOnly
+		}
+		var homeless []*node
+		for _, n := range c.tensors {
+			if n.root == n && !n.live() {
+				homeless = append(homeless, n)
+			}
+		}
+		if len(homeless) == 0 {
+			return fault.New(ErrUnsupported, "every tensor of the context has memory already; only a NoAlloc context leaves them without")
+		}
+		c.moves++
+		buffer, err = newBuffer(b.memory, homeless)
+		return err
+	})
+	return buffer, newError(err)
+}
+
+func newBuffer(memory capi.BufferType, tensors []*node) (*Buffer, error) {
+	steps := make([]capi.Step, len(tensors))
+	for i, n := range tensors {
+		steps[i] = capi.Step{Desc: n.desc.Packed(), Src: [...]int32{-1, -1, -1, -1, -1}, ViewOf: -1}
+		if n.desc.Len() == 0 { // ggml makes no buffer for nothing
+			steps[i].Desc = (&capi.Desc{Type: capi.I8, Ne: [4]int{1, 1, 1, 1}}).Packed()
+		}
+	}
+	p, err := capi.NewProgram(steps)
+	if err != nil {
+		return nil, err
+	}
+	defer p.Free()
+	buffer, err := p.AllocAll(memory)
+	if err != nil {
+		return nil, err
+	}
+	r := newRegion("buffer", buffer.Free)
+	for i, n := range tensors {
+		n.settleAt(r, p.Mem(i))
+	}
+	buffer.Clear(0)
+	for _, n := range tensors {
+		if n.host != nil {
+			if err := n.initialize(); err != nil {
+				r.free()
+				return nil, err
+			}
+		}
+	}
+	return &Buffer{region: r, buffer: buffer, name: memory.Name(), size: buffer.Size()}, nil
+}
+
+// Err returns ErrFreed if the buffer can no longer be used, and otherwise nil.
+func (b *Buffer) Err() error { return newError(b.check()) }
+
+func (b *Buffer) check() error {
+	if b == nil || b.region == nil {
+		return errNil("buffer")
+	}
+	return b.region.check()
+}
+
+// Free waits for running work, then releases the memory
+// (ggml_backend_buffer_free). The tensors in it return ErrFreed from then on.
+func (b *Buffer) Free() {
+	if b != nil {
+		b.region.free()
+	}
+}
+
+// Name returns the kind of memory, such as "CPU", or "" once it is freed (ggml_backend_buffer_name).
+func (b *Buffer) Name() string {
+	if b.check() != nil {
+		return ""
+	}
+	return b.name
+}
+
+// GetSize returns the length in bytes, or 0 once it is freed (ggml_backend_buffer_get_size).
+func (b *Buffer) GetSize() int {
+	if b.check() != nil {
+		return 0
+	}
+	return b.size
+}

@@ -1,0 +1,208 @@
+package ggml
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/fault"
+)
+
+// Device is a processor that ggml can compute on. Each has one handle, so handles can be compared.
+type Device struct{ device capi.Device }
+
+// DeviceType is the kind of a [Device].
+type DeviceType int
+
+// The kinds of device.
+const (
+	DeviceTypeCPU   DeviceType = capi.DeviceCPU   // ggml_backend_device_type_cpu
+	DeviceTypeGPU   DeviceType = capi.DeviceGPU   // with its own memory: ggml_backend_device_type_gpu
+	DeviceTypeIGPU  DeviceType = capi.DeviceIGPU  // with the host's memory: ggml_backend_device_type_igpu
+	DeviceTypeAccel DeviceType = capi.DeviceAccel // helps the CPU with some ops: ggml_backend_device_type_accel
+)
+
+// String returns "CPU", "GPU", "IGPU" or "ACCEL".
+func (t DeviceType) String() string {
+	switch t {
+	case DeviceTypeCPU:
+		return "CPU"
+	case DeviceTypeGPU:
+		return "GPU"
+	case DeviceTypeIGPU:
+		return "IGPU"
+	case DeviceTypeAccel:
+		return "ACCEL"
+	}
+	return "unknown"
+}
+
+var deviceHandles = struct {
+	sync.Mutex
+	of map[capi.Device]*Device
+}{of: make(map[capi.Device]*Device)}
+
+func deviceHandle(device capi.Device) *Device {
+	deviceHandles.Lock()
+	defer deviceHandles.Unlock()
+	if deviceHandles.of[device] == nil {
+		deviceHandles.of[device] = &Device{device}
+	}
+	return deviceHandles.of[device]
+}
+
+// devices lists ggml's devices and ours.
+func devices() ([]capi.Device, error) {
+	if err := capi.Load(); err != nil {
+		return nil, err
+	}
+	_ = registerCUDA() // a machine without CUDA just has fewer devices
+	return capi.Devices(), nil
+}
+
+func findDevice(what string, match func(capi.Device) bool) (*Device, error) {
+	all, err := devices()
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(all, match); i >= 0 {
+		return deviceHandle(all[i]), nil
+	}
+	names := make([]string, len(all))
+	for i, d := range all {
+		names[i] = d.Name()
+	}
+	return nil, fault.New(ErrNoDevice, "%s; the devices are %s", what, strings.Join(names, ", "))
+}
+
+// BackendDevCount returns the number of devices (ggml_backend_dev_count).
+func BackendDevCount() int {
+	all, _ := devices()
+	return len(all)
+}
+
+// BackendDevGet returns device i (ggml_backend_dev_get). The order depends on how ggml was built.
+func BackendDevGet(i int) (*Device, error) {
+	all, err := devices()
+	if err == nil && (i < 0 || i >= len(all)) {
+		err = fault.New(ErrIndex, "there are %d devices, so there is no device %d", len(all), i)
+	}
+	if err != nil {
+		return nil, newError(err)
+	}
+	return deviceHandle(all[i]), nil
+}
+
+// BackendDevByName returns the device with that name in any letter case, or
+// ErrNoDevice (ggml_backend_dev_by_name). "CUDA" means "CUBLAS0".
+func BackendDevByName(name string) (*Device, error) {
+	switch strings.ToUpper(name) {
+	case "CPU":
+		return BackendDevByType(DeviceTypeCPU)
+	case "CUDA":
+		if name = "CUBLAS0"; capi.Load() == nil && registerCUDA() != nil {
+			return nil, newError(registerCUDA())
+		}
+	}
+	d, err := findDevice("none is named "+strconv.Quote(name), func(d capi.Device) bool { return strings.EqualFold(d.Name(), name) })
+	return d, newError(err)
+}
+
+// BackendDevByType returns the first device of that kind, or ErrNoDevice (ggml_backend_dev_by_type).
+func BackendDevByType(t DeviceType) (*Device, error) {
+	if t == DeviceTypeCPU && capi.Load() == nil { // without waking any GPU driver
+		return deviceHandle(capi.CPUDevice()), nil
+	}
+	d, err := findDevice("none is of type "+t.String(), func(d capi.Device) bool { return DeviceType(d.Kind()) == t })
+	return d, newError(err)
+}
+
+// BackendInitByName opens the device that [BackendDevByName] finds (ggml_backend_init_by_name).
+func BackendInitByName(name, params string) (*Backend, error) {
+	d, err := BackendDevByName(name)
+	if err != nil {
+		return nil, err
+	}
+	return d.Init(params)
+}
+
+// BackendInitByType opens the device that [BackendDevByType] finds (ggml_backend_init_by_type).
+func BackendInitByType(t DeviceType, params string) (*Backend, error) {
+	d, err := BackendDevByType(t)
+	if err != nil {
+		return nil, err
+	}
+	return d.Init(params)
+}
+
+// BackendInitBest opens a GPU if there is one, preferring CUDA, and otherwise the CPU (ggml_backend_init_best).
+func BackendInitBest() (*Backend, error) {
+	d, err := BackendDevByName("CUDA")
+	for _, t := range []DeviceType{DeviceTypeGPU, DeviceTypeIGPU, DeviceTypeCPU} {
+		if err != nil {
+			d, err = BackendDevByType(t)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d.Init("")
+}
+
+func (d *Device) check() error {
+	if d == nil || d.device.Nil() {
+		return errNil("device")
+	}
+	return nil
+}
+
+// Init opens a backend on the device (ggml_backend_dev_init). Most devices take no params.
+func (d *Device) Init(params string) (*Backend, error) {
+	if err := d.check(); err != nil {
+		return nil, newError(err)
+	}
+	if d.device == capi.CPUDevice() {
+		return BackendCPUInit()
+	}
+	backend, err := d.device.Init(params)
+	if err != nil {
+		return nil, newError(err)
+	}
+	b := newBackend(backend)
+	b.watchCUDA()
+	return b, nil
+}
+
+// Name returns the short name, such as "CPU" or "CUBLAS0" (ggml_backend_dev_name).
+func (d *Device) Name() string {
+	if d.check() != nil {
+		return ""
+	}
+	return d.device.Name()
+}
+
+// Description returns the name of the hardware (ggml_backend_dev_description).
+func (d *Device) Description() string {
+	if d.check() != nil {
+		return ""
+	}
+	return d.device.Description()
+}
+
+// Type returns the kind of device (ggml_backend_dev_type).
+func (d *Device) Type() DeviceType {
+	if d.check() != nil {
+		return -1
+	}
+	return DeviceType(d.device.Kind())
+}
+
+// GetDevice returns the device that the backend runs on, or nil once it is freed (ggml_backend_get_device).
+func (b *Backend) GetDevice() *Device {
+	if b.check() != nil {
+		return nil
+	}
+	return deviceHandle(b.device)
+}

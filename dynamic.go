@@ -1,0 +1,284 @@
+package ggml
+
+import (
+	"runtime"
+	"slices"
+	"sync/atomic"
+
+	"github.com/ggml/ggml/internal/blockpool"
+	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/ops"
+)
+
+// dynamic is the state of a dynamic context, guarded by the context's lock.
+//
+// Its nodes are immutable values. An op only records one; a write points the
+// handle at a new one. A value that is needed is computed into a block, and can
+// lose it again, because it can be recomputed from its operands or has a copy
+// on the Go heap. Only variables, whose blocks are updated in place, break that:
+// what depends on an old version of one is stale once it loses its block.
+type dynamic struct {
+	ctx     *Context
+	standIn *Context
+	backend *Backend
+	arenas  map[capi.BufferType]*arena
+
+	resident []*node // the values with blocks, other than variables
+	pending  []*node // unread results that an update would make impossible to compute
+	assigned []*node // values of Assign that are still to be computed
+	lastPass []*node // what the last backward pass touched
+	updated  bool    // a variable has been updated since then
+	clock    int
+
+	walkers int     // differentiations under way, which follow links without the lock
+	toCut   []*node // wait for those to end
+
+	run lowering
+}
+
+// lazy is the state of a value in a dynamic context.
+type lazy struct {
+	block    *blockpool.Block
+	variable *Tensor // whose version this is
+	lastUse  int
+	depth    int // grows with the chain of operands that the value keeps from the collector
+	holders  int // handles that expect the value to stay on the device
+
+	hidden   bool // made by the binding, so the user cannot read it
+	tracked  bool // depends on a parameter
+	mutable  bool // depends on a variable or an assigned value
+	read     bool // some op takes it as an operand
+	consumed bool // some op of the user's does
+	computed bool // has been part of a run
+	precious bool // must be copied to the Go heap before it loses its block
+	pinned   bool // belongs to the last backward pass
+	cut      bool // its operands are forgotten
+	outdated bool // is, or depends on, an overwritten version of a variable
+	opaque   bool // stands for an in-place op, which has no gradient
+}
+
+// binding is what a handle stands for now.
+type binding struct {
+	freed atomic.Bool
+
+	// The rest is used in dynamic contexts.
+	now     *node   // nil until it differs from the handle's first value
+	parent  *Tensor // of a view
+	holding *node   // the value of the last Assign
+	grad    *node
+	home    *Backend // of a variable
+	cleanup runtime.Cleanup
+}
+
+// The limits on what a dynamic context keeps waiting.
+const (
+	maxPending   = 256
+	maxDepth     = 1024
+	bytesPerStep = 64 << 10 // of an operand on the Go heap, for each step of depth
+)
+
+func newDynamic(c *Context, config initConfig) (*dynamic, error) {
+	if config.noAlloc {
+		return nil, fault.New(ErrUnsupported, "a dynamic context allocates for itself, so it cannot be NoAlloc")
+	}
+	if err := config.backend.check(); err != nil {
+		return nil, err
+	}
+	d := &dynamic{ctx: c, backend: config.backend, arenas: make(map[capi.BufferType]*arena)}
+	d.standIn = &Context{owner: c, dyn: d}
+	return d, nil
+}
+
+func (d *dynamic) clear() {
+	for _, a := range d.arenas {
+		a.region.free()
+	}
+	clear(d.arenas)
+	d.resident, d.pending, d.assigned, d.lastPass, d.toCut = nil, nil, nil, nil, nil
+	d.run = lowering{}
+}
+
+// current returns the value that t stands for. A view follows the writes to what it is a view of.
+func (t *Tensor) current() *node {
+	if t.ctx.dyn == nil {
+		return t.node
+	}
+	n := t.node
+	if t.now != nil {
+		n = t.now
+	}
+	if t.parent != nil {
+		if of := t.parent.current(); of != n.viewOf {
+			n = n.over(of)
+			t.now = n
+		}
+	}
+	return n
+}
+
+// over returns the view n as a view of another value with the layout of its operand.
+func (n *node) over(of *node) *node {
+	v := newNode(n.ctx, n.desc)
+	v.fn, v.args, v.effect, v.detached = n.fn, n.args, n.effect, n.detached
+	v.in[0], v.viewOf, v.root, v.offset = of, of, of.root, n.offset
+	v.inherit(n.hidden)
+	return v
+}
+
+// base returns the handle whose memory t shows.
+func (t *Tensor) base() *Tensor {
+	for t.parent != nil {
+		t = t.parent
+	}
+	return t
+}
+
+// inherit sets what the new node n takes from its operands.
+func (n *node) inherit(hidden bool) {
+	n.hidden = hidden
+	for _, in := range n.in {
+		if in == nil {
+			continue
+		}
+		n.tracked = n.tracked || in.tracked
+		n.mutable = n.mutable || in.mutable
+		n.depth = max(n.depth, 1+in.depth+len(in.host)/bytesPerStep)
+		if !n.isView() {
+			in.root.read = true
+			in.root.consumed = in.root.consumed || !hidden
+		}
+	}
+	n.tracked = n.tracked && !n.detached
+}
+
+// record returns the handle for the new node n, whose operands have the handles in.
+func (d *dynamic) record(n *node, in []*Tensor, hidden bool) (*Tensor, error) {
+	if n.writes != 0 {
+		return d.recordInPlace(n, in, hidden)
+	}
+	n.inherit(hidden)
+	if n.isView() {
+		if n.handle.parent = in[0]; in[0].current() != n.viewOf { // it is a view of a contiguous copy
+			n.handle.parent = d.ctx.wrap(n.viewOf)
+		}
+		return n.handle, nil
+	}
+	return n.handle, d.note(n)
+}
+
+// note keeps track of the new result n.
+func (d *dynamic) note(n *node) error {
+	if n.hidden {
+		return nil
+	}
+	if n.mutable {
+		if len(d.pending) >= 2*maxPending {
+			d.prunePending()
+			d.pending = slices.Delete(d.pending, 0, max(0, len(d.pending)-maxPending))
+		}
+		d.pending = append(d.pending, n)
+	}
+	if n.depth > maxDepth && !n.tracked {
+		return d.evaluate(request{targets: []*node{n}, ticks: readTicks})
+	}
+	return nil
+}
+
+func (d *dynamic) prunePending() {
+	d.pending = slices.DeleteFunc(d.pending, func(n *node) bool { return n.consumed || n.computed })
+}
+
+// recordInPlace records an op that overwrites an operand as one that makes a
+// new value for that operand's handle, which is also the result's.
+func (d *dynamic) recordInPlace(n *node, in []*Tensor, hidden bool) (*Tensor, error) {
+	operand := slices.Index(n.in[:], n.viewOf)
+	for i := range n.in {
+		if n.writes == 1<<i {
+			operand = i
+		}
+	}
+	if n.writes != 1<<operand {
+		return nil, fault.New(ErrUnsupported, "in a dynamic context, use an Optimizer")
+	}
+	target := in[operand]
+	base := target.base()
+
+	var value *node
+	var err error
+	if twin, ok := n.fn.OutOfPlace(); ok && target == base {
+		if value, err = d.ctx.build(twin, n.args, n.in); err == nil {
+			value.inherit(hidden)
+		}
+	} else {
+		value, err = d.overwriteCopy(n, operand, hidden)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if base.home != nil {
+		return target, d.assignVariable(base, value)
+	}
+	base.rebind(value)
+	return target, d.note(value)
+}
+
+// overwriteCopy returns what the root of the in-place node n would hold after n ran.
+func (d *dynamic) overwriteCopy(n *node, operand int, hidden bool) (*node, error) {
+	clone, err := d.ctx.buildHidden(ops.FnCont, ops.Args{}, n.root)
+	if err != nil {
+		return nil, err
+	}
+	n.in[operand] = n.viewOf.rootedAt(clone)
+	n.viewOf, n.root = n.in[operand], clone
+	n.inherit(true)
+
+	// The clone is changed in place, so only a second copy is a value that can be kept.
+	whole := newNode(d.ctx, clone.desc)
+	whole.fn, whole.desc.Op, whole.slots[0] = ops.FnViewTensor, capi.OpView, 0
+	whole.in[0], whole.viewOf, whole.root = n, n, clone
+	whole.inherit(true)
+	value, err := d.ctx.buildHidden(ops.FnCont, ops.Args{}, whole)
+	if err != nil {
+		return nil, err
+	}
+	value.hidden, value.opaque = hidden, true
+	return value, nil
+}
+
+// rootedAt returns what n is to its root, for another root.
+func (n *node) rootedAt(root *node) *node {
+	if n.viewOf == nil {
+		return root
+	}
+	return n.over(n.viewOf.rootedAt(root))
+}
+
+// rebind points the handle t, which is no view or variable, at another value.
+func (t *Tensor) rebind(value *node) {
+	if t.holding != nil {
+		t.holding.holders--
+		t.holding.precious = t.holding.precious && !t.holding.mutable
+		t.holding = nil
+	}
+	t.now = value
+}
+
+// cut makes n forget its operands, so that the collector can take them.
+func (d *dynamic) cut(n *node) {
+	switch {
+	case n.cut || n.isLeaf() || n.root != n:
+	case d.walkers > 0:
+		d.toCut = append(d.toCut, n)
+	default:
+		n.in, n.cut, n.depth = [ops.MaxOperands]*node{}, true, 0
+	}
+}
+
+// available reports whether the root n has its value somewhere. A new leaf has its zeros.
+func (n *node) available() bool {
+	return n.block != nil || n.host != nil || n.isLeaf() && !n.outdated
+}
+
+var errOutdated = fault.New(ErrStale,
+	"the value depends on a parameter or an assigned tensor as it was before an update; read it before then, or keep it with Assign")

@@ -1,0 +1,282 @@
+package ggml
+
+import (
+	"runtime"
+	"slices"
+
+	"github.com/ggml/ggml/internal/blockpool"
+	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/ops"
+	"github.com/ggml/ggml/internal/strided"
+)
+
+// Eval computes tensors of a dynamic context together, which is faster than
+// reading each in turn. On a GPU it may return while they are being computed.
+func (c *Context) Eval(tensors ...*Tensor) error {
+	return newError(c.locked(func() error {
+		if c.dyn == nil {
+			return errDynamicOnly
+		}
+		targets := make([]*node, len(tensors))
+		for i, t := range tensors {
+			if err := c.checkOperand(t); err != nil {
+				return err
+			}
+			targets[i] = t.current().root
+		}
+		return c.dyn.evaluate(request{targets: targets, ticks: readTicks})
+	}))
+}
+
+var errDynamicOnly = fault.New(ErrUnsupported, "this needs a context made with the Dynamic option")
+
+// fetch gives the root n a copy of its value on the Go heap, where it stays readable for good.
+func (d *dynamic) fetch(n *node) error {
+	if !n.available() {
+		if err := d.evaluate(request{targets: []*node{n}, ticks: readTicks}); err != nil {
+			return err
+		}
+	}
+	if err := n.copyToHost(); err != nil {
+		return err
+	}
+	if !n.tracked {
+		d.cut(n)
+	}
+	return nil
+}
+
+func (d *dynamic) read(n *node, dst []byte, offset int) error {
+	if root := n.root; root.variable != nil && root.block != nil && root.host == nil {
+		if err := root.region.settle(); err != nil {
+			return err
+		}
+		return strided.Read(dst, n.memory(), &n.desc, offset)
+	}
+	if err := d.fetch(n.root); err != nil {
+		return err
+	}
+	if len(dst) > 0 {
+		strided.Gather(dst, n.root.host[n.offset:], &n.desc, offset)
+	}
+	return nil
+}
+
+func (d *dynamic) write(t *Tensor, src []byte, offset int) error {
+	base := t.base()
+	if base.home != nil {
+		if err := d.prepareWrite(t); err != nil {
+			return err
+		}
+		n := t.current()
+		if err := n.root.region.settle(); err != nil {
+			return err
+		}
+		return strided.Write(n.memory(), src, &n.desc, offset)
+	}
+
+	old, view := base.current(), t.current()
+	var data []byte
+	if t == base && len(src) == old.desc.NBytes() {
+		data = append([]byte{}, src...)
+	} else {
+		if err := d.fetch(old); err != nil {
+			return err
+		}
+		if data = old.host; old.read || !old.isLeaf() || old.variable != nil {
+			data = slices.Clone(data)
+		}
+		if len(src) > 0 {
+			strided.Scatter(data[view.offset:], src, &view.desc, offset)
+		}
+	}
+	value := newNode(d.ctx, old.desc.Packed())
+	value.host = data
+	base.rebind(value)
+	old.dropIfUnread()
+	return nil
+}
+
+// dropIfUnread lets go of the data of a replaced leaf that no op refers to. A handle keeps its first node for good.
+func (n *node) dropIfUnread() {
+	if n.isLeaf() && !n.read && n.variable == nil {
+		n.releaseBlock()
+		n.host = nil
+	}
+}
+
+// makeVariable gives the handle t, which is no view, a block of its own on home.
+func (d *dynamic) makeVariable(t *Tensor, home *Backend) error {
+	if err := home.check(); err != nil {
+		return err
+	}
+	old := t.current()
+	if !old.available() {
+		if err := d.evaluate(request{targets: []*node{old}}); err != nil {
+			return err
+		}
+	}
+	a := d.arenaOf(home.memory)
+	b, err := a.filledBlock(old)
+	if err != nil {
+		return err
+	}
+	if t.home != nil {
+		if err := d.retire(t); err != nil {
+			b.Release()
+			return err
+		}
+	}
+	t.rebind(nil)
+	t.home, t.cleanup = home, runtime.AddCleanup(t, (*blockpool.Block).Release, b)
+	d.newVersion(t).occupy(a, b)
+	old.dropIfUnread()
+	return nil
+}
+
+// filledBlock returns a new block with the value of the available root n.
+func (a *arena) filledBlock(n *node) (*blockpool.Block, error) {
+	if n.host == nil && n.block != nil {
+		return a.copyOf(n)
+	}
+	b, err := a.blocks.Get(&n.desc)
+	if err != nil {
+		return nil, err
+	}
+	if err = a.region.settle(); err == nil && n.host == nil {
+		err = b.Mem.Zero(n.desc.NBytes())
+	} else if err == nil {
+		err = b.Mem.Write(n.host)
+	}
+	if err != nil {
+		b.Release()
+		return nil, err
+	}
+	return b, nil
+}
+
+// retire takes the block of the variable t. The results that read it keep a copy.
+func (d *dynamic) retire(t *Tensor) error {
+	old := t.current()
+	if old.read {
+		if err := old.copyToHost(); err != nil {
+			return err
+		}
+	}
+	t.cleanup.Stop()
+	old.releaseBlock()
+	old.outdated = old.host == nil
+	t.home = nil
+	return nil
+}
+
+// newVersion points the variable t at a new leaf, which the caller gives the block.
+func (d *dynamic) newVersion(t *Tensor) *node {
+	n := newNode(d.ctx, t.desc.Packed())
+	n.variable, n.mutable, n.tracked = t, true, t.flags&capi.FlagParam != 0
+	t.now = n
+	return n
+}
+
+// supersede hands the block of the variable t to a new version, if any op has read the present one.
+func (d *dynamic) supersede(t *Tensor) {
+	old := t.current()
+	if !old.read {
+		old.host = nil
+		return
+	}
+	n := d.newVersion(t)
+	n.block, n.place = old.block, old.place
+	old.block, old.place, old.outdated = nil, place{}, old.host == nil
+	d.updated = d.updated || old.outdated
+}
+
+func (d *dynamic) makeParam(t *Tensor) error {
+	t.flags |= capi.FlagParam
+	home := t.home
+	if home == nil {
+		home = d.backend
+	}
+	err := d.makeVariable(t, home)
+	if err != nil {
+		t.flags &^= capi.FlagParam
+	}
+	return err
+}
+
+// prepareWrite gives t memory that can be changed without changing the results that have read it.
+func (d *dynamic) prepareWrite(t *Tensor) error {
+	if t = t.base(); t.home == nil {
+		return d.makeVariable(t, d.backend)
+	}
+	if old := t.current(); old.read {
+		if err := old.copyToHost(); err != nil {
+			return err
+		}
+	}
+	d.supersede(t)
+	return nil
+}
+
+// update runs nodes that change the variables in place, all of which live on one device.
+func (d *dynamic) update(writers []*node, variables []*Tensor) error {
+	err := d.evaluate(request{targets: writers, home: variables[0].home, ticks: updateTicks, flush: true})
+	if err == nil {
+		for _, t := range variables {
+			d.supersede(t)
+		}
+	}
+	return err
+}
+
+func (d *dynamic) assignVariable(t *Tensor, value *node) error {
+	writer, err := d.ctx.buildHidden(ops.FnCpy, ops.Args{}, value, t.current())
+	if err != nil {
+		return err
+	}
+	return d.update([]*node{writer}, []*Tensor{t})
+}
+
+// Assign gives t the value of src, which has the same type and shape, without a
+// trip to the host. In a dynamic context this is how a running statistic is kept
+// from step to step: the value is computed with the next result that is needed,
+// no gradient flows into it, and it does not go stale. Assigning to a parameter is an update.
+func (t *Tensor) Assign(src *Tensor) error {
+	return newError(t.locked(func() error {
+		d := t.ctx.dyn
+		if d == nil {
+			return errDynamicOnly
+		}
+		if err := t.ctx.checkOperand(src); err != nil {
+			return err
+		}
+		switch {
+		case src.desc.Type != t.desc.Type:
+			return fault.New(ErrType, "the types differ; call Cast first")
+		case src.desc.Ne != t.desc.Ne:
+			return fault.New(ErrShape, "the shapes differ")
+		case t.parent != nil:
+			return fault.New(ErrUnsupported, "the tensor is a view; use Cpy")
+		case t.home != nil:
+			return d.assignVariable(t, src.current())
+		}
+		return d.assign(t, src.current())
+	}), t, src)
+}
+
+func (d *dynamic) assign(t *Tensor, src *node) error {
+	value, err := d.ctx.build(ops.FnCont, ops.Args{}, [ops.MaxOperands]*node{src})
+	if err != nil {
+		return err
+	}
+	value.detached = true
+	value.inherit(false)
+	value.mutable, value.holders = true, 1
+	t.rebind(value)
+	t.holding = value
+	if d.assigned = append(d.assigned, value); len(d.assigned) >= maxPending {
+		return d.evaluate(request{ticks: readTicks})
+	}
+	return nil
+}

@@ -1,0 +1,193 @@
+package ggml
+
+import (
+	"context"
+
+	"github.com/ggml/ggml/internal/blockpool"
+	"github.com/ggml/ggml/internal/capi"
+)
+
+// arena is what a dynamic context keeps in one kind of memory.
+type arena struct {
+	region *region
+	*arenaStore
+}
+
+// arenaStore is the part of an arena that its region releases.
+type arenaStore struct {
+	blocks  *blockpool.Pool
+	scratch capi.Gallocr // holds the intermediate results of every plan
+	plans   map[string]*plan
+	runs    int
+}
+
+// plan is the program of a run, kept for when the same steps come again.
+type plan struct {
+	program capi.Program
+	lastRun int
+
+	// scratchSize tells whether the program's intermediate results are still
+	// where the allocator put them. It is -1 until they have been put anywhere.
+	scratchSize int
+
+	// When the device cannot run every step, a scheduler runs the others on the CPU.
+	unsupported []bool
+	sched       *Sched
+}
+
+const maxPlans = 64
+
+func (d *dynamic) arenaOf(memory capi.BufferType) *arena {
+	if d.arenas[memory] == nil {
+		store := &arenaStore{blocks: blockpool.New(memory), scratch: capi.NewGallocr(memory), plans: make(map[string]*plan)}
+		d.arenas[memory] = &arena{newRegion("context", store.free), store}
+	}
+	return d.arenas[memory]
+}
+
+func (s *arenaStore) free() {
+	for _, p := range s.plans {
+		p.free()
+	}
+	s.scratch.Free()
+	s.blocks.Free()
+}
+
+func (p *plan) free() {
+	p.sched.Free()
+	p.program.Free()
+}
+
+// onHost reports whether the result of a step is computed by the CPU on behalf of the device.
+func (p *plan) onHost(step int) bool { return p.unsupported != nil && p.unsupported[step] }
+
+// planFor returns the plan of the steps of l, making it if need be.
+func (a *arena) planFor(l *lowering, home *Backend) (*plan, error) {
+	a.runs++
+	key := capi.StepBytes(l.steps)
+	if p := a.plans[string(key)]; p != nil {
+		p.lastRun = a.runs
+		return p, nil
+	}
+	if len(a.plans) >= maxPlans {
+		if err := a.dropOldestPlan(); err != nil {
+			return nil, err
+		}
+	}
+	program, err := capi.NewProgram(l.steps)
+	if err != nil {
+		return nil, err
+	}
+	p := &plan{program: program, lastRun: a.runs, scratchSize: -1}
+	if program.Misfit(home.device) >= 0 {
+		p.unsupported = make([]bool, len(l.steps))
+		for i := range l.steps {
+			p.unsupported[i] = !program.Supports(i, home.device)
+		}
+	}
+	a.plans[string(key)] = p
+	return p, nil
+}
+
+func (a *arena) dropOldestPlan() error {
+	var oldest string
+	for key, p := range a.plans {
+		if a.plans[oldest] == nil || p.lastRun < a.plans[oldest].lastRun {
+			oldest = key
+		}
+	}
+	if err := a.region.settle(); err != nil {
+		return err
+	}
+	a.plans[oldest].free()
+	delete(a.plans, oldest)
+	return nil
+}
+
+// runPlan runs or queues p with its kept roots at mems.
+func (a *arena) runPlan(p *plan, l *lowering, mems []capi.Mem, home *Backend) error {
+	if err := a.prepare(p, l, mems, home); err != nil {
+		return err
+	}
+	p.program.Bind(mems)
+	checks := l.dueChecks(nil)
+	if s := p.sched; s != nil {
+		return s.inTurn(func() error { return s.run(context.Background(), p.program, checks, l.heavy, true) })
+	}
+	return home.locked(func() error {
+		a.region.queued.Store(home)
+		return home.run(context.Background(), p.program, checks, l.heavy, false)
+	})
+}
+
+// prepare gives the intermediate results of p memory, unless they have it.
+func (a *arena) prepare(p *plan, l *lowering, mems []capi.Mem, home *Backend) error {
+	if p.sched != nil && p.sched.backends[0] == home || p.unsupported == nil && p.scratchSize == a.scratch.Size() {
+		return nil
+	}
+	if err := a.region.settle(); err != nil {
+		return err
+	}
+	p.free()
+	p.program, p.sched, p.scratchSize = capi.Program{}, nil, -1
+	if p.unsupported != nil {
+		s, err := newSched([]*Backend{home}, schedConfig{})
+		if err != nil {
+			return err
+		}
+		if p.program, err = s.schedule(l.steps, mems, nil, false); err != nil {
+			s.Free()
+			return err
+		}
+		p.sched = s
+		return nil
+	}
+
+	var err error
+	if p.program, err = boundProgram(l.steps, mems); err != nil {
+		return err
+	}
+	if err := a.scratch.Allocate(p.program, false); err != nil {
+		for _, other := range a.plans { // the allocator has let go of its memory
+			other.scratchSize = -1
+		}
+		return err
+	}
+	p.scratchSize = a.scratch.Size()
+	return nil
+}
+
+// write uploads data, behind the work queued on home if that backend copies the data at once.
+func (a *arena) write(mem capi.Mem, data []byte, home *Backend) error {
+	if mem.Host || home.failure == nil {
+		if err := a.region.settle(); err != nil {
+			return err
+		}
+		return mem.Write(data)
+	}
+	return home.locked(func() error {
+		a.region.queued.Store(home)
+		home.busy.Store(true)
+		mem.WriteQueued(home.backend, data)
+		return nil
+	})
+}
+
+// copyOf returns a new block with the value of n, which has a block of its own.
+func (a *arena) copyOf(n *node) (*blockpool.Block, error) {
+	b, err := a.blocks.Get(&n.desc)
+	if err != nil {
+		return nil, err
+	}
+	if err = n.region.settle(); err == nil {
+		err = a.region.settle()
+	}
+	if err == nil {
+		err = b.Mem.CopyFrom(n.mem, n.desc.NBytes())
+	}
+	if err != nil {
+		b.Release()
+		return nil, err
+	}
+	return b, nil
+}

@@ -1,0 +1,344 @@
+package ggml
+
+import (
+	"slices"
+
+	"github.com/ggml/ggml/internal/blockpool"
+	"github.com/ggml/ggml/internal/capi"
+)
+
+// request is what one run of a dynamic context is for.
+type request struct {
+	targets []*node
+	home    *Backend // where to run, if that is not left to the operands
+	ticks   int
+
+	// flush also computes whatever an update would make impossible to compute later.
+	flush bool
+
+	// pass, if not nil, makes this the backward pass over these nodes, which replaces the last one.
+	pass []*node
+}
+
+// A value loses its block when the clock has run on this far without it being used.
+const (
+	readTicks   = 16
+	updateTicks = 1
+	maxAge      = 2 * readTicks
+	maxHeldAge  = 256 * readTicks
+)
+
+// A result of at most this many bytes is copied to the Go heap rather than left to go stale.
+const (
+	smallOnHost   = 16 << 10
+	smallOnDevice = 16
+)
+
+// evaluate gives the targets blocks that hold their values. On a GPU the work may only be queued.
+func (d *dynamic) evaluate(r request) error {
+	if !r.flush && len(d.assigned) == 0 {
+		return d.evaluateOnly(r)
+	}
+	d.prunePending()
+	extra := slices.Concat(d.assigned, d.pending)
+	d.assigned, d.pending = d.assigned[:0], d.pending[:0]
+	if len(extra) == 0 {
+		return d.evaluateOnly(r)
+	}
+	// Work that nobody has asked for yet must not fail the caller's: its error comes again when it is read.
+	if extra = d.computable(extra); r.changesVariables() && d.mayFail(extra) {
+		for _, n := range extra {
+			_ = d.evaluateOnly(request{targets: []*node{n}})
+		}
+		return d.evaluateOnly(r)
+	}
+	all := r
+	all.targets = slices.Concat(extra, r.targets)
+	err := d.evaluateOnly(all)
+	if err == nil || r.changesVariables() {
+		return err
+	}
+	for _, n := range extra {
+		_ = d.evaluateOnly(request{targets: []*node{n}})
+	}
+	return d.evaluateOnly(r)
+}
+
+func (r request) changesVariables() bool {
+	return slices.ContainsFunc(r.targets, func(n *node) bool { return n.writes != 0 })
+}
+
+// computable returns those of the nodes that do not depend on a lost value.
+func (d *dynamic) computable(nodes []*node) []*node {
+	if d.collect(nodes) == nil {
+		return nodes
+	}
+	return slices.DeleteFunc(nodes, func(n *node) bool { return d.collect([]*node{n}) != nil })
+}
+
+// mayFail reports whether computing the nodes involves indices, which may be bad.
+func (d *dynamic) mayFail(nodes []*node) bool {
+	return d.collect(nodes) != nil || slices.ContainsFunc(d.run.tensors, func(n *node) bool { return n.indexOf >= 0 && !n.available() })
+}
+
+// collect lists in d.run what the targets need.
+func (d *dynamic) collect(targets []*node) error {
+	l := &d.run
+	if err := l.collect(targets, func(n *node) bool { return n.root == n && (n.available() || n.cut) }); err != nil {
+		return err
+	}
+	for i, n := range l.tensors {
+		if l.given[i] && !n.available() {
+			return errOutdated
+		}
+	}
+	return nil
+}
+
+func (d *dynamic) evaluateOnly(r request) error {
+	l := &d.run
+	defer l.reset()
+	if err := d.collect(r.targets); err != nil {
+		return err
+	}
+	if r.home == nil {
+		r.home = d.chooseHome()
+	}
+	if err := r.home.check(); err != nil {
+		return err
+	}
+	earlier, err := d.makeRoom(r)
+	if err != nil {
+		return err
+	}
+
+	wanted := make(map[*node]bool, len(r.targets))
+	for _, n := range r.targets {
+		wanted[n.root] = true
+	}
+	// A result is kept if a backward pass may need it, or if this is not the first time it was needed.
+	l.lower(func(n *node) bool { return n.root == n && (wanted[n] || !n.hidden && (n.tracked || n.computed)) })
+	if err := d.execute(r.home); err != nil {
+		return err
+	}
+	for i, n := range l.tensors {
+		n.computed = true
+		if wanted[n] && !l.given[i] && !n.tracked && !n.hidden {
+			n.precious = n.precious || !n.mutable || n.holders > 0
+			if n.precious || n.depth > maxDepth || n.detached {
+				d.cut(n)
+			}
+		}
+	}
+	d.cutOutdated(earlier)
+	return nil
+}
+
+// chooseHome returns the context's backend, unless the run reads a variable that was placed on a GPU.
+func (d *dynamic) chooseHome() *Backend {
+	for _, n := range d.run.tensors {
+		if n.variable != nil && n.block != nil {
+			if home := n.variable.home; home != nil && home.device != d.backend.device && !home.backend.IsCPU() {
+				return home
+			}
+		}
+	}
+	return d.backend
+}
+
+// makeRoom takes the blocks of the values that have not been used lately. For a
+// backward pass those are all that it does not touch, and it returns the nodes
+// of the pass before, if an update has come between the two.
+func (d *dynamic) makeRoom(r request) (earlier []*node, err error) {
+	d.clock += r.ticks
+	age := maxAge
+	if r.pass != nil {
+		for _, n := range d.lastPass {
+			n.pinned = false
+		}
+		if d.updated {
+			earlier = d.lastPass
+		}
+		d.lastPass, d.updated, age = slices.Concat(r.pass, d.run.tensors), false, 0
+		for _, n := range d.lastPass {
+			n.pinned = true
+		}
+	}
+	for _, n := range d.run.tensors {
+		n.lastUse = d.clock
+	}
+	d.resident = slices.DeleteFunc(d.resident, func(n *node) bool {
+		idle := d.clock - n.lastUse
+		if n.block != nil && err == nil && !n.pinned && idle > age && (n.holders == 0 || idle > maxHeldAge) {
+			err = n.evict()
+		}
+		return n.block == nil
+	})
+	return earlier, err
+}
+
+// evict takes the block of n, saving the value first if it is precious or small.
+func (n *node) evict() error {
+	small := smallOnDevice
+	if n.mem.Host {
+		small = smallOnHost
+	}
+	if n.precious || n.holders > 0 || n.mutable && !n.hidden && !n.detached && n.desc.NBytes() <= small {
+		if err := n.copyToHost(); err != nil {
+			return err
+		}
+	}
+	n.releaseBlock()
+	return nil
+}
+
+func (n *node) releaseBlock() {
+	if n.block != nil {
+		n.block.Release()
+		n.block, n.place = nil, place{}
+	}
+}
+
+// copyToHost gives the available root n a copy of its value on the Go heap.
+func (n *node) copyToHost() error {
+	if n.host != nil {
+		return nil
+	}
+	if err := checkHostRoom(n.desc.NBytes()); err != nil {
+		return err
+	}
+	data := make([]byte, n.desc.NBytes())
+	if n.block != nil {
+		if err := n.region.settle(); err != nil {
+			return err
+		}
+		if err := n.mem.Read(data); err != nil {
+			return err
+		}
+	}
+	n.host = data
+	return nil
+}
+
+// cutOutdated cuts those of the nodes that can no longer be recomputed, so that
+// a result that the user keeps does not keep its whole step alive.
+func (d *dynamic) cutOutdated(nodes []*node) {
+	sortBySerial(nodes)
+	for _, n := range nodes {
+		if slices.ContainsFunc(n.in[:], func(in *node) bool { return in != nil && in.outdated }) {
+			n.outdated = true
+			d.cut(n)
+		}
+	}
+}
+
+// execute runs the steps of d.run on home.
+func (d *dynamic) execute(home *Backend) (err error) {
+	l := &d.run
+	a := d.arenaOf(home.memory)
+	a.blocks.Tick()
+	if err := a.region.settleBefore(home); err != nil {
+		return err
+	}
+	p, err := a.planFor(l, home)
+	if err != nil {
+		return err
+	}
+
+	var copies []*blockpool.Block
+	defer func() {
+		for _, b := range copies {
+			b.Release()
+		}
+		for i, n := range l.tensors {
+			if err != nil && !l.given[i] {
+				n.releaseBlock()
+			}
+		}
+	}()
+	mems := make([]capi.Mem, len(l.tensors))
+	for i, n := range l.tensors {
+		switch {
+		case !l.kept[i]:
+			continue
+		case n.block != nil && n.region != a.region && n.host == nil:
+			b, err := a.copyOf(n)
+			if err != nil {
+				return err
+			}
+			copies, mems[i] = append(copies, b), b.Mem
+			continue
+		case l.given[i]:
+			err = d.upload(n, a, home)
+		case p.onHost(i):
+			err = d.giveBlock(n, d.arenaOf(capi.HostBufferType()))
+		default:
+			err = d.giveBlock(n, a)
+		}
+		if err != nil {
+			return err
+		}
+		mems[i] = n.mem
+	}
+	if !slices.Contains(l.given, false) {
+		return nil
+	}
+	if err := a.runPlan(p, l, mems, home); err != nil {
+		return l.explain(err)
+	}
+	return nil
+}
+
+// giveBlock gives the root n an uninitialised block from a.
+func (d *dynamic) giveBlock(n *node, a *arena) error {
+	b, err := a.blocks.Get(&n.desc)
+	if err != nil {
+		return err
+	}
+	if n.block == nil {
+		d.resident = append(d.resident, n)
+	}
+	n.releaseBlock()
+	n.occupy(a, b)
+	n.lastUse = d.clock
+	return nil
+}
+
+func (n *node) occupy(a *arena, b *blockpool.Block) {
+	n.block, n.place, n.below = b, place{a.region, a.region.gen.Load(), b.Mem}, 0
+}
+
+// upload puts the value of the given root n in a block from a, unless it is in one.
+func (d *dynamic) upload(n *node, a *arena, home *Backend) error {
+	if n.region == a.region {
+		return nil
+	}
+	err := d.giveBlock(n, a)
+	switch {
+	case err != nil:
+		return err
+	case n.host == nil:
+		err = n.mem.Zero(n.desc.NBytes())
+	default:
+		err = a.write(n.mem, n.host, home)
+		if !n.mem.Host {
+			n.below = indexBound(n.desc.Type, n.host)
+		}
+	}
+	if err != nil {
+		n.releaseBlock()
+	}
+	return err
+}
+
+// materialize gives the root of n a block that holds its value, for use outside a plan.
+func (d *dynamic) materialize(n *node) error {
+	if root := n.root; root.block == nil {
+		// The clock stands still, so that the other operands of the same call keep their blocks.
+		if err := d.evaluate(request{targets: []*node{root}}); err != nil {
+			return err
+		}
+	}
+	n.root.lastUse = d.clock
+	return nil
+}

@@ -1,0 +1,260 @@
+package ggml
+
+import (
+	"runtime"
+	"slices"
+
+	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/locks"
+	"github.com/ggml/ggml/internal/ops"
+)
+
+// Graph is the ops that some outputs depend on, in the order in which they run.
+// It belongs to the context that built it.
+type Graph struct {
+	ctx      *Context
+	gen      uint64
+	outputs  map[*node]bool
+	nodes    []*node // what Node indexes: the ops and the parameters
+	owners   []owner
+	contexts locks.Set
+
+	// The rest is guarded by the lock of ctx.
+	lowering
+	views   map[[2]int]*Graph
+	program capi.Program
+	cleanup runtime.Cleanup
+	bound   graphBinding
+}
+
+// owner is a context whose tensors a graph uses.
+type owner struct {
+	ctx   *Context
+	gen   uint64
+	moves uint64 // when the graph was bound
+}
+
+var errStaticOnly = fault.New(ErrUnsupported, "a dynamic context has no graphs or pools; read a result to compute it")
+
+// BuildForwardExpand returns a new graph that computes the outputs
+// (ggml_build_forward_expand). If an op on the way to one of them failed, it
+// returns that op's error. A graph holds up to 1,048,576 tensors.
+func (c *Context) BuildForwardExpand(outputs ...*Tensor) (*Graph, error) {
+	nodes := make([]*node, len(outputs))
+	for i, t := range outputs {
+		if err := t.check(); err != nil {
+			return nil, newError(err, t)
+		}
+		if t.ctx.dyn != nil {
+			return nil, newError(errStaticOnly, t)
+		}
+		nodes[i] = t.node
+	}
+	g, err := c.newGraph(nodes, func(*node) bool { return false })
+	return g, newError(err)
+}
+
+func (c *Context) newGraph(outputs []*node, given func(*node) bool) (*Graph, error) {
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	if c.dyn != nil {
+		return nil, errStaticOnly
+	}
+	g := &Graph{ctx: c, gen: c.gen.Load(), outputs: make(map[*node]bool, len(outputs))}
+	for _, n := range outputs {
+		g.outputs[n] = true
+	}
+	if err := g.collect(outputs, given); err != nil {
+		return nil, err
+	}
+	g.addOwner(c, g.gen, true)
+	for i, n := range g.tensors {
+		g.addOwner(n.ctx, n.gen, !g.given[i] && !n.isView())
+		for operand, in := range n.in {
+			if !g.given[i] && n.writes&(1<<operand) != 0 {
+				g.addOwner(in.root.ctx, in.root.gen, true)
+			}
+		}
+	}
+	err := g.locked(func() error {
+		if err := c.charge(capi.GraphOverhead(len(g.tensors)), "graph"); err != nil {
+			return err
+		}
+		for i, n := range g.tensors {
+			if !g.given[i] || n.flags&capi.FlagParam != 0 {
+				g.nodes = append(g.nodes, n)
+			}
+		}
+		c.graphs = append(c.graphs, g)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+func (g *Graph) addOwner(c *Context, gen uint64, write bool) {
+	if o := (owner{ctx: c, gen: gen}); !slices.Contains(g.owners, o) {
+		g.owners = append(g.owners, o)
+	}
+	g.contexts = g.contexts.With(&c.mu, write)
+}
+
+// Err returns ErrFreed or ErrStale if a context that the graph uses was freed or reset, and otherwise nil.
+func (g *Graph) Err() error { return newError(g.check()) }
+
+func (g *Graph) check() error {
+	if g == nil || g.ctx == nil {
+		return errNil("graph")
+	}
+	for i := range g.owners {
+		if err := checkGen(g.owners[i].ctx, g.owners[i].gen); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// locked calls f with the contexts of the sound graph locked as a run needs them.
+func (g *Graph) locked(f func() error) error {
+	if g == nil {
+		return errNil("graph")
+	}
+	return g.lockedAs(g.contexts, f)
+}
+
+// lockedWhole is locked with every context held for writing.
+func (g *Graph) lockedWhole(f func() error) error {
+	if g == nil {
+		return errNil("graph")
+	}
+	var all locks.Set
+	for i := range g.owners {
+		all = all.With(&g.owners[i].ctx.mu, true)
+	}
+	return g.lockedAs(all, f)
+}
+
+func (g *Graph) lockedAs(contexts locks.Set, f func() error) error {
+	contexts.Lock()
+	defer contexts.Unlock()
+	if err := g.check(); err != nil {
+		return err
+	}
+	return f()
+}
+
+// NNodes returns the number of ops and parameters in the graph (ggml_graph_n_nodes).
+func (g *Graph) NNodes() int {
+	if g == nil {
+		return 0
+	}
+	return len(g.nodes)
+}
+
+// Node returns node i, counting from the end if i is negative (ggml_graph_node).
+// If there is none, the tensor carries ErrIndex.
+func (g *Graph) Node(i int) *Tensor {
+	if err := g.check(); err != nil {
+		return &Tensor{err: newError(err)}
+	}
+	if i < -len(g.nodes) || i >= len(g.nodes) {
+		return g.ctx.fail(fault.New(ErrIndex, "the graph has %d nodes, so there is no node %d", len(g.nodes), i))
+	}
+	return g.nodes[(i+len(g.nodes))%len(g.nodes)].handle
+}
+
+// GetTensor returns the first leaf or node with that name
+// (ggml_graph_get_tensor). If there is none, the tensor carries ErrIndex.
+func (g *Graph) GetTensor(name string) *Tensor {
+	var found *Tensor
+	err := g.locked(func() error {
+		i := slices.IndexFunc(g.tensors, func(n *node) bool { return n.name == name })
+		if i < 0 || name == "" {
+			return fault.New(ErrIndex, "the graph has no tensor named %q", name)
+		}
+		found = g.tensors[i].handle
+		return nil
+	})
+	if err != nil {
+		return &Tensor{err: newError(err)}
+	}
+	return found
+}
+
+// View returns the graph of nodes i0 up to but not including i1
+// (ggml_graph_view). What they need from earlier nodes must have been computed,
+// and under an allocator marked with SetOutput.
+func (g *Graph) View(i0, i1 int) (*Graph, error) {
+	var view *Graph
+	key := [2]int{i0, i1}
+	err := g.locked(func() error {
+		if i0 < 0 || i0 > i1 || i1 > len(g.nodes) {
+			return fault.New(ErrIndex, "nodes %d to %d of a graph of %d", i0, i1, len(g.nodes))
+		}
+		view = g.views[key]
+		return nil
+	})
+	if err != nil || view != nil {
+		return view, newError(err)
+	}
+	inside := make(map[*node]bool, i1-i0)
+	for _, n := range g.nodes[i0:i1] {
+		inside[n] = true
+	}
+	if view, err = g.ctx.newGraph(g.nodes[i0:i1], func(n *node) bool { return !inside[n] }); err != nil {
+		return nil, newError(err)
+	}
+	view.nodes = g.nodes[i0:i1]
+	return view, newError(g.locked(func() error {
+		if g.views == nil {
+			g.views = make(map[[2]int]*Graph)
+		}
+		g.views[key] = view
+		return nil
+	}))
+}
+
+// Reset starts training afresh (ggml_graph_reset): it clears the moments of the
+// graph's AdamW steps, and its results, gradients included, count as not computed.
+func (g *Graph) Reset() error {
+	var moments []*node
+	err := g.locked(func() error {
+		g.markResults(false)
+		for _, n := range g.nodes {
+			if n.fn == ops.FnOptStepAdamW {
+				moments = append(moments, n.in[2], n.in[3])
+			}
+		}
+		return nil
+	})
+	for _, m := range moments {
+		if err == nil {
+			err = m.handle.SetZero()
+		}
+	}
+	return newError(err)
+}
+
+// markResults records whether the graph's nodes hold their values.
+func (g *Graph) markResults(ready bool) {
+	for i, n := range g.tensors {
+		if g.given[i] || n.isView() {
+			continue
+		}
+		if !ready {
+			n.readyAt = 0
+		} else if g.steps[i].Flags&capi.FlagOutput != 0 {
+			n.readyAt = n.root.placings
+		}
+		n.root.below = 0
+		for operand := 0; n.writes>>operand != 0; operand++ {
+			if n.writes&(1<<operand) != 0 {
+				n.in[operand].root.overwritten()
+			}
+		}
+	}
+}

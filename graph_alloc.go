@@ -1,0 +1,126 @@
+package ggml
+
+import (
+	"github.com/ggml/ggml/internal/capi"
+)
+
+// allocation is how a Gallocr or a Sched gives a graph memory.
+type allocation struct {
+	region *region
+	memory capi.BufferType // where the graph's constants go
+
+	// current reports whether the allocator still holds g as it last left it. The region is locked.
+	current func(g *Graph) bool
+
+	// place gives memory to a program of g's steps, to which it must first bind mems.
+	// It returns no program if it only reserves. The region is locked.
+	place func(g *Graph, mems []capi.Mem) (capi.Program, error)
+}
+
+// allocate gives the tensors of g that have no memory some from a, and ends
+// the allocator's earlier leases. The contexts of g are locked for writing.
+func (g *Graph) allocate(a allocation) error {
+	if g.bound.scratch.region == a.region && g.marksHonoured() && g.bind(a.memory) == nil {
+		regions := g.bound.regions
+		regions.Lock()
+		ok := a.current(g)
+		for i := range g.bound.places {
+			ok = ok && g.bound.places[i].live()
+		}
+		regions.Unlock()
+		if ok {
+			return nil
+		}
+	}
+
+	_, places, err := g.ownMemory(a.memory)
+	if err != nil {
+		return err
+	}
+	regions := regionsOf(places).With(&a.region.mu, true)
+	regions.Lock()
+	defer regions.Unlock()
+	if err := a.region.check(); err != nil {
+		return err
+	}
+	if err := a.region.settle(); err != nil {
+		return err
+	}
+	saved, err := g.saveInputs(a.region)
+	if err != nil {
+		return err
+	}
+	a.region.gen.Add(1)
+
+	g.discardProgram()
+	g.lower(g.isKept)
+	mems, _, err := g.ownMemory(a.memory)
+	if err != nil {
+		return err
+	}
+	p, err := a.place(g, mems)
+	if err != nil || p.Nil() {
+		return err
+	}
+	g.setProgram(p)
+	g.bound.scratch = place{region: a.region, gen: a.region.gen.Load()}
+	return g.takePlaces(a.region, mems, saved)
+}
+
+// marksHonoured reports whether the present program keeps all that must now be kept.
+func (g *Graph) marksHonoured() bool {
+	for i, n := range g.tensors {
+		if !g.kept[g.rootOf(i)] && g.isKept(n) {
+			return false
+		}
+	}
+	return true
+}
+
+// saveInputs copies out the data of the given tensors that are about to lose their place in r.
+func (g *Graph) saveInputs(r *region) (map[*node][]byte, error) {
+	saved := make(map[*node][]byte)
+	for i, n := range g.tensors {
+		if g.given[i] && n.region == r && n.live() && n.readyAt == n.placings && (n.written || !n.isLeaf()) {
+			saved[n] = make([]byte, n.desc.NBytes())
+			if err := n.mem.Read(saved[n]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return saved, nil
+}
+
+// takePlaces records the memory in r that the program's roots were given, unless they had some in mems.
+func (g *Graph) takePlaces(r *region, mems []capi.Mem, saved map[*node][]byte) error {
+	for i, n := range g.tensors {
+		if n.root != n || !mems[i].Buffer.Nil() {
+			continue
+		}
+		if !g.kept[i] {
+			n.scratch = true
+			continue
+		}
+		n.ctx.moves++
+		n.settleAt(r, g.program.Mem(i))
+		var err error
+		if data, ok := saved[n]; ok {
+			err, n.readyAt = n.mem.Write(data), n.placings
+		} else {
+			err = n.initialize()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// boundProgram lowers steps and binds those that have memory.
+func boundProgram(steps []capi.Step, mems []capi.Mem) (capi.Program, error) {
+	p, err := capi.NewProgram(steps)
+	if err == nil {
+		p.Bind(mems)
+	}
+	return p, err
+}
