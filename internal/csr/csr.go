@@ -104,13 +104,10 @@ func FromDense(rows, cols int, dense []float32, threshold float32) (*Pattern, []
 	return p, values, CheckSize(rows, cols, len(values))
 }
 
-// Diagonal returns the pattern of the n x n identity.
-func Diagonal(n int) (*Pattern, error) {
-	if err := CheckSize(n, n, n); err != nil {
-		return nil, err
-	}
+// Diagonal returns the pattern of the n x n identity, for an n that CheckSize allows.
+func Diagonal(n int) *Pattern {
 	rowPtr := count(n + 1)
-	return &Pattern{n, n, rowPtr, rowPtr[:n]}, nil
+	return &Pattern{n, n, rowPtr, rowPtr[:n]}
 }
 
 // NNZ returns the number of entries.
@@ -125,16 +122,21 @@ func (p *Pattern) Find(row, col int) (entry int, found bool) {
 	return int(p.RowPtr[row]) + i, found
 }
 
+// RowIdx returns the row of each entry.
+func (p *Pattern) RowIdx() []int32 {
+	rowIdx := make([]int32, p.NNZ())
+	for r := range p.Rows {
+		for k := p.RowPtr[r]; k < p.RowPtr[r+1]; k++ {
+			rowIdx[k] = int32(r)
+		}
+	}
+	return rowIdx
+}
+
 // Transpose returns the transposed pattern and, for each of its entries, the number of that entry in p.
 func (p *Pattern) Transpose() (t *Pattern, order []int32) {
 	rowPtr, order := groupBy(p.ColIdx, p.Cols)
-	rowOf := make([]int32, p.NNZ())
-	for r := range p.Rows {
-		for k := p.RowPtr[r]; k < p.RowPtr[r+1]; k++ {
-			rowOf[k] = int32(r)
-		}
-	}
-	return &Pattern{p.Cols, p.Rows, rowPtr, Gather(rowOf, order)}, order
+	return &Pattern{p.Cols, p.Rows, rowPtr, Gather(p.RowIdx(), order)}, order
 }
 
 // Gather returns values[order[0]], values[order[1]], and so on.
