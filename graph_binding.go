@@ -106,6 +106,7 @@ func (g *Graph) bind(memory capi.BufferType) (err error) {
 	if b.scratch.region != nil {
 		b.places = append(b.places, b.scratch)
 	}
+	g.refreshParams()
 	g.program.Bind(mems)
 	b.regions, b.memory, b.fits, b.valid = regionsOf(b.places), memory, capi.Device{}, true
 	return nil
