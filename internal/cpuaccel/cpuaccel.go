@@ -113,6 +113,8 @@ func Status() Info {
 func vectorPaths() []string {
 	return []string{
 		"F32 matrix products",
+		"F16, BF16 and quantized products",
+		"attention",
 		"convolution and pooling",
 		"activations and elementwise arithmetic",
 		"softmax, cross-entropy, norms and sums",

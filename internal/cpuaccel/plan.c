@@ -26,6 +26,8 @@ static struct gg_plan plan_vector_op(const struct ggml_tensor * node) {
     case GGML_OP_RMS_NORM:
     case GGML_OP_RMS_NORM_BACK:
         return gg_plan_rows(node);
+    case GGML_OP_FLASH_ATTN_EXT:
+        return gg_plan_attention(node);
     case GGML_OP_SUM:
     case GGML_OP_SUM_ROWS:
     case GGML_OP_MEAN:
@@ -42,6 +44,7 @@ static struct gg_plan plan_vector_op(const struct ggml_tensor * node) {
 static struct gg_plan plan_by_op(const struct ggml_tensor * node, enum gg_level level) {
     switch (node->op) {
     case GGML_OP_MUL_MAT:
+        return node->src[0]->type == GGML_TYPE_F32 ? gg_plan_product(node, level) : gg_plan_weights(node, level);
     case GGML_OP_OUT_PROD:
         return gg_plan_product(node, level);
     case GGML_OP_CONV_2D:

@@ -4,6 +4,7 @@
 #include "kernel.h"
 
 struct gg_plan gg_plan_product(const struct ggml_tensor * node, enum gg_level level);
+struct gg_plan gg_plan_weights(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_conv(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_pool(const struct ggml_tensor * node);
 
@@ -11,5 +12,6 @@ struct gg_plan gg_plan_pool(const struct ggml_tensor * node);
 struct gg_plan gg_plan_map(const struct ggml_tensor * node);
 struct gg_plan gg_plan_copy(const struct ggml_tensor * node);
 struct gg_plan gg_plan_rows(const struct ggml_tensor * node);
+struct gg_plan gg_plan_attention(const struct ggml_tensor * node);
 struct gg_plan gg_plan_sum(const struct ggml_tensor * node);
 struct gg_plan gg_plan_optimizer(const struct ggml_tensor * node);

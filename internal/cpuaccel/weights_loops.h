@@ -1,0 +1,254 @@
+// The loops of weights.h, written once over the includer's vector operations.
+// Each takes its struct format as a constant, so the compiler inlines the
+// decoders into a copy for each format.
+
+#include "weights_formats.h"
+#include "weights_floats.h"
+
+enum {
+    RUNS = LANES / 8, // runs of 32 bytes in a vector
+    STRIP_VECTORS = GG_STRIP / (4 * LANES),
+    STRIP_WORDS = sizeof(struct gg_strip) / 4,
+    PANEL_ROWS = 2 * LANES,
+    PREFETCH_BYTES = 2048,
+};
+
+INLINE float sum8(__m256 v) {
+    __m128 s = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
+    s += _mm_movehl_ps(s, s);
+    return s[0] + s[1];
+}
+
+INLINE float to_half(float x) { return _cvtsh_ss(_cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT)); }
+
+INLINE void prefetch(const void * p, int bytes) {
+    UNROLLED for (int at = 0; at < bytes; at += 64) {
+        __builtin_prefetch((const char *) p + at);
+    }
+}
+
+// Activations.
+
+// largest returns the largest magnitude of n values, or a NaN among them:
+// compared as integers, NaNs come last.
+INLINE float largest(const float * x, int n) {
+    __m256i v = _mm256_setzero_si256();
+    for (int i = 0; i < n; i += 8) {
+        v = _mm256_max_epi32(v, _mm256_loadu_si256((const __m256i *) (x + i)) & _mm256_set1_epi32(INT32_MAX));
+    }
+    __m128i m = _mm_max_epi32(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1));
+    m = _mm_max_epi32(m, upper(m));
+    return _mm_cvtss_f32(_mm_castsi128_ps(_mm_max_epi32(m, _mm_srli_epi64(m, 32))));
+}
+
+// round_run stores 32 values times `factor` as bytes, and returns the sum of
+// each 16 of them in words 0 and 2.
+INLINE __v4si round_run(const float * x, float factor, uint8_t * bytes) {
+    __m256i v[4];
+    UNROLLED for (int i = 0; i < 4; i++) {
+        v[i] = _mm256_cvtps_epi32(_mm256_loadu_ps(x + 8 * i) * factor);
+    }
+    __m256i q = _mm256_packs_epi16(_mm256_packs_epi32(v[0], v[1]), _mm256_packs_epi32(v[2], v[3]));
+    q = _mm256_permutevar8x32_epi32(q, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    _mm256_store_si256((__m256i *) bytes, q);
+    __m256i eights = _mm256_sad_epu8(q ^ _mm256_set1_epi8(-128), _mm256_setzero_si256());
+    eights = _mm256_permute4x64_epi64(eights, _MM_SHUFFLE(3, 1, 2, 0));
+    return (__v4si) (_mm256_castsi256_si128(eights) + _mm256_extracti128_si256(eights, 1)) - 16 * 128;
+}
+
+LOOP __attribute__((noinline)) void quantize_column(enum activations kind, int group, const float * x, int64_t k,
+                                                    struct gg_strip * y, int64_t y_stride) {
+    for (; k > 0; k -= GG_STRIP, x += GG_STRIP, y += y_stride) {
+        int runs = gg_min(k, GG_STRIP) / 32;
+        if (runs < 8) {
+            memset(y, 0, sizeof *y);
+        }
+        float top = kind == LIKE_Q8_K ? largest(x, GG_STRIP) : 0;
+        for (int r = 0; r < runs; r++) {
+            if (kind != LIKE_Q8_K) {
+                top = largest(x + 32 * r, 32);
+            }
+            // Below this size 127 / top would overflow.
+            __v4si sums = round_run(x + 32 * r, top > 1e-36f ? 127 / top : 0, y->bytes + 32 * r);
+            float exact = top / 127, d = kind == LIKE_Q8_K ? exact : to_half(exact);
+            if (group == 16) {
+                y->scale[2 * r] = y->scale[2 * r + 1] = d;
+                y->offset[2 * r] = d * (float) sums[0];
+                y->offset[2 * r + 1] = d * (float) sums[2];
+            } else {
+                float sum = (float) (sums[0] + sums[2]);
+                y->scale[r] = d;
+                y->offset[r] = kind == LIKE_Q8_1 ? to_half(exact * sum) : d * sum;
+            }
+        }
+    }
+}
+
+// One column at a time.
+
+struct row_sums {
+    vec products[2];
+    __m256 offsets;
+};
+
+INLINE void add_strip(const struct format f, struct row_sums * s, const uint8_t * w, int last, const struct gg_strip * y) {
+    struct groups g = f.groups(w, last);
+    UNROLLED for (int h = 0; h < 32 / f.group; h++) {
+        g.scale[h] *= _mm256_load_ps(y->scale + 8 * h);
+        s->offsets = _mm256_fmadd_ps(g.offset[h], _mm256_load_ps(y->offset + 8 * h), s->offsets);
+    }
+    UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
+        ivec dots = dot_bytes(f.range, (ivec) { 0 }, f.bytes(w, v * RUNS, last), ((const ivec *) y->bytes)[v]);
+        int lead = v * 4 * LANES / f.group;
+        vec scale = spread(g.scale[lead / 8], lead % 8, f.group / 4);
+        s->products[v % 2] = mul_add(to_floats(widen(f.range, dots)), scale, s->products[v % 2]);
+    }
+}
+
+INLINE void matvec(const struct format f, const struct gg_weight_job * p) {
+    const int64_t strips = p->k / GG_STRIP, stride = p->y_stride;
+    const int rest = (int) (p->k % GG_STRIP / 32);
+    for (int64_t r = 0; r < p->rows; r++) {
+        for (int64_t c = 0; c < p->columns; c++) {
+            const uint8_t * w = (const uint8_t *) p->weights + r * p->row_bytes;
+            const struct gg_strip * y = (const struct gg_strip *) p->y + c;
+            struct row_sums s = { 0 };
+            for (int64_t i = 0; i < strips; i++, w += f.strip_bytes, y += stride) {
+                prefetch(w + PREFETCH_BYTES, f.strip_bytes);
+                add_strip(f, &s, w, 7, y);
+            }
+            if (f.activations != LIKE_Q8_K && rest) {
+                add_strip(f, &s, w, rest - 1, y);
+            }
+            p->out[c * p->out_stride + r] = sum8(fold(s.products[0] + s.products[1]) - s.offsets);
+        }
+    }
+}
+
+// Many columns. A panel is one decoded strip of each of PANEL_ROWS rows, turned
+// so that a row is a lane: word i of the rows' strips is panel[0][i] and
+// panel[1][i]. Products then need no sum across lanes.
+
+typedef ivec panel[2][STRIP_WORDS];
+typedef void decode_fn(const uint8_t * w, int last, struct gg_strip * out);
+typedef void tile_fn(const panel w, const struct gg_strip * y, int group, int groups, vec (*sums)[2]);
+
+INLINE void decode(const struct format f, const uint8_t * w, int last, struct gg_strip * out) {
+    prefetch(w + f.strip_bytes, f.strip_bytes);
+    struct groups g = f.groups(w, last);
+    UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
+        ((ivec *) out->bytes)[v] = f.bytes(w, v * RUNS, last);
+    }
+    UNROLLED for (int h = 0; h < 2; h++) {
+        _mm256_store_ps(out->scale + 8 * h, g.scale[h]);
+        _mm256_store_ps(out->offset + 8 * h, g.offset[h]);
+    }
+}
+
+INLINE void turn(const struct gg_strip rows[LANES], ivec words[STRIP_WORDS]) {
+    for (int i = 0; i < STRIP_WORDS; i += LANES) {
+        vec v[LANES];
+        UNROLLED for (int r = 0; r < LANES; r++) {
+            v[r] = load((const float *) &rows[r] + i);
+        }
+        transpose(v);
+        UNROLLED for (int j = 0; j < LANES; j++) {
+            words[i + j] = (ivec) v[j];
+        }
+    }
+}
+
+// tile adds the products of a panel with TILE_COLUMNS columns to their sums.
+INLINE void tile(enum gg_range range, const panel w, const struct gg_strip * y, int group, int groups, vec (*sums)[2]) {
+    enum { SCALES = offsetof(struct gg_strip, scale) / 4, OFFSETS = offsetof(struct gg_strip, offset) / 4 };
+    vec total[TILE_COLUMNS][2];
+    UNROLLED for (int i = 0; i < 2 * TILE_COLUMNS; i++) {
+        total[i / 2][i % 2] = sums[i / 2][i % 2];
+    }
+    for (int g = 0, word = 0; g < groups; g++) {
+        ivec dots[TILE_COLUMNS][2];
+        UNROLLED for (int i = 0; i < 2 * TILE_COLUMNS; i++) {
+            dots[i / 2][i % 2] = (ivec) { 0 };
+        }
+        int end = word + group / 4;
+        do {
+            UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
+                ivec four = splat_word(read32(y[c].bytes + 4 * word));
+                UNROLLED for (int h = 0; h < 2; h++) {
+                    dots[c][h] = dot_bytes(range, dots[c][h], w[h][word], four);
+                }
+            }
+        } while (++word < end);
+        UNROLLED for (int i = 0; i < 2 * TILE_COLUMNS; i++) {
+            int c = i / 2, h = i % 2;
+            vec scale = (vec) w[h][SCALES + g] * y[c].scale[g];
+            total[c][h] = mul_add(to_floats(widen(range, dots[c][h])), scale, total[c][h]);
+            total[c][h] = mul_add(-(vec) w[h][OFFSETS + g], splat(y[c].offset[g]), total[c][h]);
+        }
+    }
+    UNROLLED for (int i = 0; i < 2 * TILE_COLUMNS; i++) {
+        sums[i / 2][i % 2] = total[i / 2][i % 2];
+    }
+}
+
+#define TILE(range)                                                                                          \
+    LOOP void tile_##range(const panel w, const struct gg_strip * y, int group, int groups, vec(*sums)[2]) { \
+        tile(range, w, y, group, groups, sums);                                                              \
+    }
+TILE(GG_SMALL)
+#if RANGE_MATTERS
+TILE(GG_NIBBLES)
+TILE(GG_SIGNED)
+#else
+#define tile_GG_NIBBLES tile_GG_SMALL
+#define tile_GG_SIGNED tile_GG_SMALL
+#endif
+
+LOOP __attribute__((noinline)) void matmul(const struct gg_weight_job * p, int strip_bytes, int group, decode_fn * decode_strip,
+                                           tile_fn * add_tile) {
+    _Static_assert(GG_COLUMN_GRAIN % TILE_COLUMNS == 0 && TILE_COLUMNS <= (int) GG_COLUMN_SLACK, "tiles must fit");
+    vec sums[GG_MAX_COLUMNS][2];
+    panel w;
+    struct gg_strip decoded[LANES];
+    for (int64_t top = 0; top < p->rows; top += PANEL_ROWS) {
+        int64_t rows = gg_min(p->rows - top, PANEL_ROWS);
+        memset(sums, 0, sizeof *sums * gg_round_up(p->columns, TILE_COLUMNS));
+        for (int64_t s = 0; s * GG_STRIP < p->k; s++) {
+            int length = gg_min(p->k - s * GG_STRIP, GG_STRIP);
+            const uint8_t * corner = (const uint8_t *) p->weights + top * p->row_bytes + s * strip_bytes;
+            for (int h = 0; h < 2; h++) {
+                for (int i = 0, r = h * LANES; i < LANES; i++, r++) { // a short panel repeats its first row
+                    decode_strip(corner + (r < rows ? r : 0) * p->row_bytes, length / 32 - 1, &decoded[i]);
+                }
+                turn(decoded, w[h]);
+            }
+            const struct gg_strip * y = (const struct gg_strip *) p->y + s * p->y_stride;
+            for (int64_t c = 0; c < p->columns; c += TILE_COLUMNS) {
+                add_tile(w, y + c, group, length / group, sums + c);
+            }
+        }
+        for (int64_t c = 0; c < p->columns; c++) {
+            memcpy(p->out + c * p->out_stride + top, sums[c], rows * sizeof(float));
+        }
+    }
+}
+
+#define FORMAT(...) ((struct format) { __VA_ARGS__ })
+#define DEFINE_LOOPS(type, strip_bytes, group, range, activations, ...)                    \
+    LOOP void prepare_##type(const float * x, int64_t k, void * y, int64_t y_stride) {     \
+        quantize_column(activations, group, x, k, y, y_stride);                            \
+    }                                                                                      \
+    LOOP void matvec_##type(const struct gg_weight_job * p) {                              \
+        matvec(FORMAT(strip_bytes, group, range, activations, __VA_ARGS__), p);            \
+    }                                                                                      \
+    LOOP void decode_##type(const uint8_t * w, int last, struct gg_strip * out) {          \
+        decode(FORMAT(strip_bytes, group, range, activations, __VA_ARGS__), w, last, out); \
+    }                                                                                      \
+    LOOP void matmul_##type(const struct gg_weight_job * p) { matmul(p, strip_bytes, group, decode_##type, tile_##range); }
+FORMATS(DEFINE_LOOPS)
+
+#define LIST_LOOPS(type, ...) [GGML_TYPE_##type] = { prepare_##type, matvec_##type, matmul_##type },
+const struct gg_weight_loops LOOPS[GGML_TYPE_COUNT] = { [GGML_TYPE_F32] = FLOAT_LOOPS(f32),
+                                                        [GGML_TYPE_F16] = FLOAT_LOOPS(f16),
+                                                        [GGML_TYPE_BF16] = FLOAT_LOOPS(bf16),
+                                                        FORMATS(LIST_LOOPS) };
