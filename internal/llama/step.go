@@ -1,0 +1,139 @@
+package llama
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/ggml/ggml"
+)
+
+// A step is the graph that takes n tokens, stores their keys and values, and
+// attends to the first window positions of the cache. Positions are an input,
+// so one step can be run again and again.
+type step struct {
+	*Model
+	n, window int
+	c         *ggml.Context
+	graph     *ggml.Graph
+	missing   error // the first weight that the file lacks
+
+	tokens, positions, mask, logits *ggml.Tensor
+
+	positionData []int32
+	maskData     []uint16
+	result       []float32
+}
+
+func newStep(m *Model, n, window int) (*step, error) {
+	const tensorsPerLayer = 64
+	c, err := ggml.Init((m.Layers+1)*tensorsPerLayer*tensorRoom+1<<20, ggml.NoAlloc())
+	if err != nil {
+		return nil, err
+	}
+	s := &step{
+		Model: m, n: n, window: window, c: c,
+		tokens:       c.NewTensor1D(ggml.TypeI32, n),
+		positions:    c.NewTensor1D(ggml.TypeI32, n),
+		mask:         c.NewTensor2D(ggml.TypeF16, window, n),
+		positionData: make([]int32, n),
+		maskData:     make([]uint16, window*n),
+	}
+	s.logits = s.forward()
+	s.graph, err = c.BuildForwardExpand(s.logits)
+	s.result = make([]float32, s.logits.Nelements())
+	return s, cmp.Or(s.missing, err)
+}
+
+func (s *step) free() {
+	if s != nil {
+		s.c.Free()
+	}
+}
+
+func (s *step) forward() *ggml.Tensor {
+	c := s.c
+	x := c.GetRows(s.weight("token_embd"), s.tokens)
+	for layer := range s.Layers {
+		block := fmt.Sprintf("blk.%d.", layer)
+		x = c.Add(x, s.attention(layer, block, s.norm(block+"attn_norm", x)))
+		if layer == s.Layers-1 { // from here on only the last token matters
+			x = c.View1D(x, s.Width, (s.n-1)*x.Nb()[1])
+		}
+		h := s.norm(block+"ffn_norm", x)
+		h = c.SwigluSplit(s.linear(block+"ffn_gate", h), s.linear(block+"ffn_up", h))
+		x = c.Add(x, s.linear(block+"ffn_down", h))
+	}
+	output := "output"
+	if s.weights["output.weight"] == nil {
+		output = "token_embd" // the model ties the two
+	}
+	return s.linear(output, s.norm("output_norm", x))
+}
+
+func (s *step) attention(layer int, block string, x *ggml.Tensor) *ggml.Tensor {
+	c := s.c
+	q := s.rotate(s.linear(block+"attn_q", x), s.Heads)
+	k := s.rotate(s.linear(block+"attn_k", x), s.KVHeads)
+	keys := s.remember(s.keys[layer], c.Reshape2D(k, s.KVHeads*s.HeadLen, s.n))
+	values := s.remember(s.values[layer], s.linear(block+"attn_v", x))
+
+	scale := float32(1 / math.Sqrt(float64(s.HeadLen)))
+	mixed := c.FlashAttnExt(c.Permute(q, 0, 2, 1, 3), keys, values, s.mask, scale, 0, 0)
+	return s.linear(block+"attn_output", c.Reshape2D(mixed, s.Heads*s.HeadLen, s.n))
+}
+
+// remember writes rows into a cache at the tokens' positions, and returns the
+// window as (element, position, head). As a view of the write, it is read after it.
+func (s *step) remember(cache, rows *ggml.Tensor) *ggml.Tensor {
+	nb := cache.Nb()
+	return s.c.View3D(s.c.SetRows(cache, rows, s.positions), s.HeadLen, s.window, s.KVHeads, nb[1], s.HeadLen*nb[0], 0)
+}
+
+// rotate splits x into heads and encodes the tokens' positions in them.
+func (s *step) rotate(x *ggml.Tensor, heads int) *ggml.Tensor {
+	rope := ggml.DefaultRopeParams()
+	rope.FreqBase, rope.FreqScale = s.ropeBase, s.ropeStep
+	factors := s.weights["rope_freqs.weight"] // nil before Llama 3.1
+	return s.c.RopeExt(s.c.Reshape3D(x, s.HeadLen, heads, s.n), s.positions, factors, s.ropeLen, ggml.RopeTypeNorm, rope)
+}
+
+func (s *step) norm(name string, x *ggml.Tensor) *ggml.Tensor {
+	return s.c.Mul(s.c.RMSNorm(x, s.epsilon), s.weight(name))
+}
+
+func (s *step) linear(name string, x *ggml.Tensor) *ggml.Tensor {
+	y := s.c.MulMat(s.weight(name), x)
+	if bias := s.weights[name+".bias"]; bias != nil {
+		y = s.c.Add(y, bias)
+	}
+	return y
+}
+
+func (s *step) weight(name string) *ggml.Tensor {
+	w := s.weights[name+".weight"]
+	if w == nil && s.missing == nil {
+		s.missing = fmt.Errorf("the file has no tensor %s.weight", name)
+	}
+	return w
+}
+
+// run computes the logits that follow tokens, the first of which is at position start.
+func (s *step) run(b *ggml.Backend, tokens []int32, start int) error {
+	const hidden = 0xfc00 // minus infinity in F16
+	for i := range tokens {
+		s.positionData[i] = int32(start + i)
+		row := s.maskData[i*s.window:][:s.window]
+		clear(row)
+		for later := start + i + 1; later < s.window; later++ {
+			row[later] = hidden
+		}
+	}
+	if err := cmp.Or(s.tokens.SetI32(tokens), s.positions.SetI32(s.positionData), s.mask.SetData(s.maskData, 0)); err != nil {
+		return err
+	}
+	if err := b.GraphCompute(s.graph); err != nil {
+		return err
+	}
+	return s.logits.ReadF32(s.result)
+}
