@@ -164,7 +164,8 @@ func (s *Sched) GetNCopies() (n int) {
 }
 
 // SetTensorBackend assigns t to b in the graphs allocated from now until the
-// next Reset (ggml_backend_sched_set_tensor_backend).
+// next Reset (ggml_backend_sched_set_tensor_backend). ggml may still move it to
+// an earlier backend that shares b's memory.
 func (s *Sched) SetTensorBackend(t *Tensor, b *Backend) error {
 	return newError(s.locked(func() error {
 		if err := t.check(); err != nil {
@@ -194,8 +195,8 @@ func (s *Sched) GetTensorBackend(t *Tensor) (b *Backend) {
 		}
 		return nil
 	})
-	if b != nil || t.check() != nil {
-		return b
+	if t.check() != nil {
+		return nil
 	}
 	_ = g.locked(func() error {
 		return s.locked(func() error {
