@@ -43,6 +43,9 @@ func (g *Graph) allocate(a allocation) error {
 	if err := a.region.check(); err != nil {
 		return err
 	}
+	if err := g.checkBorrowed(); err != nil {
+		return err
+	}
 	if err := a.region.settle(); err != nil {
 		return err
 	}
@@ -65,6 +68,18 @@ func (g *Graph) allocate(a allocation) error {
 	g.setProgram(p)
 	g.bound.scratch = place{region: a.region, gen: a.region.gen.Load()}
 	return g.takePlaces(a.region, mems, saved)
+}
+
+// checkBorrowed refuses to stand in for the freed memory of another context's leaves, such as weights.
+func (g *Graph) checkBorrowed() error {
+	for _, n := range g.tensors {
+		if n.ctx != g.ctx && n.isLeaf() && n.written && n.region != nil {
+			if err := n.region.check(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // marksHonoured reports whether the present program keeps all that must now be kept.
