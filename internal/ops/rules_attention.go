@@ -33,7 +33,7 @@ func checkDiagMask(c *Call) error { return c.notNegativeInts(0) }
 func checkFlashAttn(c *Call) error {
 	const q, k, v, mask = 0, 1, 2, 3
 	return first(c.agree(q, 0, k, 0), c.agree(k, 1, v, 1), c.divides(k, 2, q, 2), c.divides(v, 2, q, 2),
-		c.agree(q, 3, k, 3), c.agree(q, 3, v, 3), c.maskFor(mask, c.In[k].Ne[1], c.Floats[1]))
+		c.divides(k, 3, q, 3), c.agree(q, 3, k, 3), c.agree(q, 3, v, 3), c.maskFor(mask, c.In[k].Ne[1], c.Floats[1]))
 }
 
 func checkRope(c *Call) error {
