@@ -231,6 +231,7 @@ func (d *dynamic) overwriteCopy(n *node, operand int, hidden bool) (*node, error
 	}
 	n.in[operand] = n.viewOf.rootedAt(clone)
 	n.viewOf, n.root = n.in[operand], clone
+	n.serial = lastSerial.Add(1) // it runs after its new operand
 	n.inherit(true)
 
 	// The clone is changed in place, so only a second copy is a value that can be kept.
