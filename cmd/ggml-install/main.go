@@ -1,0 +1,70 @@
+// Command ggml-install installs the ggml library that the Go binding links.
+//
+// It installs a pinned ggml and OpenBLAS from conda-forge into a folder of your
+// choice, with micromamba, mamba or conda, and writes lib/pkgconfig/ggml.pc
+// there. It needs neither cgo nor root.
+//
+//	go run github.com/ggml/ggml/cmd/ggml-install --prefix ~/.local/ggml
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+const usage = `Usage: ggml-install --prefix DIR [--quiet]
+
+Installs ggml and OpenBLAS (about 1.1 GB) from conda-forge into DIR, with
+micromamba, mamba or conda, and prints the line that lets Go find them
+(--quiet leaves that line out). DIR is a new or empty folder, or a conda
+environment. If an install is interrupted, run the same command again.
+`
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "ggml-install:", err)
+		os.Exit(1)
+	}
+}
+
+// run writes only a shell command to stdout, so that the output can be given to eval.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	flags := flag.NewFlagSet("ggml-install", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	dir := flags.String("prefix", "", "")
+	quiet := flags.Bool("quiet", false, "")
+	switch err := flags.Parse(args); {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Fprint(stderr, usage)
+		return nil
+	case err != nil:
+		return fmt.Errorf("%w\n\n%s", err, usage)
+	case *dir == "" || flags.NArg() > 0:
+		return fmt.Errorf("give one folder, with --prefix\n\n%s", usage)
+	}
+
+	prefix, err := filepath.Abs(*dir)
+	if err != nil {
+		return err
+	}
+	if err := install(ctx, prefix, stderr); err != nil || *quiet {
+		return err
+	}
+	fmt.Fprintln(stderr, "ggml is installed. To build against it, set:")
+	fmt.Fprintf(stdout, "export PKG_CONFIG_PATH=%s\"${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}\"\n",
+		shellQuote(filepath.Dir(pkgConfigPath(prefix))))
+	return nil
+}
+
+func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
