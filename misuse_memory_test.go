@@ -14,31 +14,10 @@ import (
 
 func errorOf[T any](_ T, err error) error { return err }
 
-func (w workbench) cpu() *ggml.Backend {
-	b, err := ggml.BackendCPUInit()
-	require.NoError(w.t, err)
-	w.t.Cleanup(b.Free)
-	return b
-}
-
-func (w workbench) gallocr() *ggml.Gallocr {
-	a, err := ggml.GallocrNew()
-	require.NoError(w.t, err)
-	w.t.Cleanup(a.Free)
-	return a
-}
-
-func (w workbench) sched(backends ...*ggml.Backend) *ggml.Sched {
-	s, err := ggml.BackendSchedNew(backends)
-	require.NoError(w.t, err)
-	w.t.Cleanup(s.Free)
-	return s
-}
-
 // allocated returns the graph of y, with memory from an allocator of its own.
 func (w workbench) allocated(y *ggml.Tensor) *ggml.Graph {
 	g := w.graph(y)
-	require.NoError(w.t, w.gallocr().AllocGraph(g))
+	require.NoError(w.tb, w.gallocr().AllocGraph(g))
 	return g
 }
 
@@ -74,10 +53,10 @@ func TestMisuseOfContextMemory(t *testing.T) {
 			require.NoError(t, w.GraphComputeWithCtx(g, 2))
 		}
 		require.NoError(t, w.GraphComputeWithCtx(g, 0))
-		assert.InDelta(t, 1.0/(1<<14), w.read(y)[0], 1e-9)
+		assert.InDelta(t, 1.0/(1<<14), w.get(y)[0], 1e-9)
 	})
 	t.Run("none allocated", func(t *testing.T) {
-		w := newWorkbench(t, ggml.NoAlloc())
+		w := noAllocWorkbench(t)
 		x := w.zeros(ggml.TypeF32, 1)
 		assert.ErrorIs(t, x.SetF32([]float32{1}), ggml.ErrNoMemory)
 		assert.ErrorIs(t, x.SetData([]float32{1}, 0), ggml.ErrNoMemory)
@@ -86,7 +65,7 @@ func TestMisuseOfContextMemory(t *testing.T) {
 }
 
 func TestMisuseOfDataAccess(t *testing.T) {
-	w := newWorkbench(t)
+	w := pooledWorkbench(t)
 	x, next := w.ramp(2), w.ramp(2)
 	assert.ErrorIs(t, w.zeros(ggml.TypeQ4_0, 32).SetF32(make([]float32, 32)), ggml.ErrType)
 	assert.ErrorIs(t, x.SetData([]float32{7, 7, 7}, 0), ggml.ErrIndex)
@@ -94,8 +73,8 @@ func TestMisuseOfDataAccess(t *testing.T) {
 	assert.ErrorIs(t, x.SetData([]float32{7}, -4), ggml.ErrIndex)
 	assert.ErrorIs(t, x.GetData(make([]float32, 1), 8), ggml.ErrIndex)
 	require.NoError(t, x.SetData([]float32{7}, 4), "a tensor needs no backend buffer for this")
-	assert.Equal(t, []float32{1, 7}, w.read(x))
-	assert.Equal(t, []float32{1, 2}, w.read(next))
+	assert.Equal(t, []float32{1, 7}, w.get(x))
+	assert.Equal(t, []float32{1, 2}, w.get(next))
 }
 
 func TestMisuseOfQuantization(t *testing.T) {
@@ -108,11 +87,11 @@ func TestMisuseOfQuantization(t *testing.T) {
 
 func TestMisuseOfGraphs(t *testing.T) {
 	w := sizedWorkbench(t, 256<<20)
-	x := w.floats(1)
+	x := w.vector(1)
 	y := w.chain(x, 200_000)
 	g := w.graph(y)
 	require.NoError(t, w.GraphComputeWithCtx(g, 1))
-	assert.Equal(t, []float32{200_001}, w.read(y))
+	assert.Equal(t, []float32{200_001}, w.get(y))
 	assert.ErrorIs(t, g.Node(g.NNodes()).Err(), ggml.ErrIndex)
 
 	require.NoError(t, g.Reset(), "the graph has no gradients")
@@ -121,7 +100,7 @@ func TestMisuseOfGraphs(t *testing.T) {
 
 func TestMisuseAfterFree(t *testing.T) {
 	t.Run("context", func(t *testing.T) {
-		w, weights := newWorkbench(t), newWorkbench(t)
+		w, weights := pooledWorkbench(t), pooledWorkbench(t)
 		x := weights.ramp(2)
 		g := w.graph(w.Neg(x))
 		weights.Free()
@@ -132,9 +111,9 @@ func TestMisuseAfterFree(t *testing.T) {
 		assert.ErrorIs(t, w.GraphCompute(g), ggml.ErrFreed)
 	})
 	t.Run("buffer", func(t *testing.T) {
-		w := newWorkbench(t, ggml.NoAlloc())
+		w := noAllocWorkbench(t)
 		y := w.Neg(w.zeros(ggml.TypeF32, 2))
-		buffer, err := w.BackendAllocCtxTensors(w.cpu())
+		buffer, err := w.BackendAllocCtxTensors(w.cpu)
 		require.NoError(t, err)
 		g := w.graph(y)
 		require.NoError(t, w.GraphCompute(g))
@@ -144,7 +123,7 @@ func TestMisuseAfterFree(t *testing.T) {
 		assert.ErrorIs(t, errorOf(y.GetF32()), ggml.ErrFreed)
 	})
 	t.Run("allocator", func(t *testing.T) {
-		w := newWorkbench(t, ggml.NoAlloc())
+		w := noAllocWorkbench(t)
 		a, y := w.gallocr(), w.Neg(w.zeros(ggml.TypeF32, 2))
 		g := w.graph(y)
 		require.NoError(t, a.AllocGraph(g))
@@ -157,7 +136,7 @@ func TestMisuseAfterFree(t *testing.T) {
 
 func TestMisuseOfAllocators(t *testing.T) {
 	t.Run("inputs survive and intermediates are not read", func(t *testing.T) {
-		w := newWorkbench(t, ggml.NoAlloc())
+		w := noAllocWorkbench(t)
 		x := w.zeros(ggml.TypeF32, 1)
 		require.NoError(t, x.SetInput())
 		square := w.Sqr(x)
@@ -166,12 +145,12 @@ func TestMisuseOfAllocators(t *testing.T) {
 		require.NoError(t, x.SetF32([]float32{3}))
 		for range 2 {
 			require.NoError(t, w.GraphCompute(g))
-			assert.Equal(t, []float32{-9}, w.read(y))
+			assert.Equal(t, []float32{-9}, w.get(y))
 		}
 		assert.ErrorIs(t, errorOf(square.GetF32()), ggml.ErrStale)
 	})
 	t.Run("grown for another graph", func(t *testing.T) {
-		w := newWorkbench(t, ggml.NoAlloc())
+		w := noAllocWorkbench(t)
 		a, x := w.gallocr(), w.zeros(ggml.TypeF32, 1)
 		y := w.Sqr(x)
 		small, large := w.graph(y), w.graph(w.Sqr(w.zeros(ggml.TypeF32, 1<<20)))
@@ -182,15 +161,15 @@ func TestMisuseOfAllocators(t *testing.T) {
 		require.NoError(t, a.AllocGraph(small))
 		require.NoError(t, x.SetF32([]float32{3}))
 		require.NoError(t, w.GraphCompute(small))
-		assert.Equal(t, []float32{9}, w.read(y))
+		assert.Equal(t, []float32{9}, w.get(y))
 	})
 	t.Run("out of memory", func(t *testing.T) {
-		w := newWorkbench(t, ggml.NoAlloc())
+		w := noAllocWorkbench(t)
 		g := w.graph(w.Neg(w.vast()))
 		assert.ErrorIs(t, w.gallocr().AllocGraph(g), ggml.ErrNoMemory)
-		assert.ErrorIs(t, w.sched(w.cpu()).AllocGraph(g), ggml.ErrNoMemory)
-		assert.ErrorIs(t, w.sched(w.cpu()).Reserve(g), ggml.ErrNoMemory)
-		assert.ErrorIs(t, errorOf(w.BackendAllocCtxTensors(w.cpu())), ggml.ErrNoMemory)
+		assert.ErrorIs(t, w.sched().AllocGraph(g), ggml.ErrNoMemory)
+		assert.ErrorIs(t, w.sched().Reserve(g), ggml.ErrNoMemory)
+		assert.ErrorIs(t, errorOf(w.BackendAllocCtxTensors(w.cpu)), ggml.ErrNoMemory)
 	})
 	t.Run("work buffer out of memory", func(t *testing.T) {
 		// ggml's plan has room for every token with every expert: 32 TiB here.
@@ -200,27 +179,27 @@ func TestMisuseOfAllocators(t *testing.T) {
 		assert.ErrorIs(t, w.try(w.MulMatID(many, many, w.zeros(ggml.TypeI32, 1, n))), ggml.ErrNoMemory)
 	})
 	t.Run("context that has its memory", func(t *testing.T) {
-		w := newWorkbench(t)
+		w := pooledWorkbench(t)
 		x := w.ramp(2)
-		assert.ErrorIs(t, errorOf(w.BackendAllocCtxTensors(w.cpu())), ggml.ErrUnsupported)
-		assert.Equal(t, []float32{1, 2}, w.read(x))
+		assert.ErrorIs(t, errorOf(w.BackendAllocCtxTensors(w.cpu)), ggml.ErrUnsupported)
+		assert.Equal(t, []float32{1, 2}, w.get(x))
 	})
 }
 
 func TestMisuseOfSchedulers(t *testing.T) {
-	data, w := newWorkbench(t), newWorkbench(t, ggml.NoAlloc())
-	x, s := data.floats(1), w.sched(w.cpu())
+	data, w := pooledWorkbench(t), noAllocWorkbench(t)
+	x, s := data.vector(1), w.sched()
 
 	long := w.chain(x, 5000)
 	g := w.graph(long)
 	require.NoError(t, s.AllocGraph(g), "a graph past ggml's default size")
 	require.NoError(t, s.AllocGraph(g), "allocated twice")
 	require.NoError(t, s.GraphCompute(g))
-	assert.Equal(t, []float32{5001}, w.read(long))
+	assert.Equal(t, []float32{5001}, w.get(long))
 
 	y := w.Neg(x)
 	require.NoError(t, s.GraphCompute(w.graph(y)), "a new graph without a reset")
-	assert.Equal(t, []float32{-1}, w.read(y))
+	assert.Equal(t, []float32{-1}, w.get(y))
 }
 
 func TestMisuseOfTheBLASBackend(t *testing.T) {
@@ -229,11 +208,14 @@ func TestMisuseOfTheBLASBackend(t *testing.T) {
 		t.Skip("the linked ggml has no BLAS backend:", err)
 	}
 	t.Cleanup(blas.Free)
-	data, w := newWorkbench(t), newWorkbench(t, ggml.NoAlloc())
+	data, w := pooledWorkbench(t), noAllocWorkbench(t)
 	x := data.ramp(2)
 	assert.ErrorIs(t, blas.GraphCompute(data.graph(data.Add(x, x))), ggml.ErrUnsupported)
 
 	y := w.Add(x, x)
-	require.NoError(t, w.sched(blas).GraphCompute(w.graph(y)), "a scheduler adds the CPU, last, for the ops that BLAS lacks")
-	assert.Equal(t, []float32{2, 4}, w.read(y))
+	s, err := ggml.BackendSchedNew([]*ggml.Backend{blas})
+	require.NoError(t, err)
+	defer s.Free()
+	require.NoError(t, s.GraphCompute(w.graph(y)), "a scheduler adds the CPU, last, for the ops that BLAS lacks")
+	assert.Equal(t, []float32{2, 4}, w.get(y))
 }

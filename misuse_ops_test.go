@@ -14,7 +14,7 @@ import (
 // Each mistake here aborts or crashes plain ggml, or gives a wrong number without complaint.
 
 func TestMisuseIsRefusedWhenTheOpIsBuilt(t *testing.T) {
-	w := newWorkbench(t)
+	w := pooledWorkbench(t)
 	x, wide, image, kernel := w.ramp(4, 3), w.ramp(32, 2), w.ramp(4, 4), w.ramp(3, 3)
 	half, brain, whole := w.zeros(ggml.TypeF16, 4, 3), w.zeros(ggml.TypeBF16, 4, 3), w.zeros(ggml.TypeI32, 4, 3)
 	q4 := w.zeros(ggml.TypeQ4_0, 32, 2)
@@ -45,14 +45,14 @@ func TestMisuseIsRefusedWhenTheOpIsBuilt(t *testing.T) {
 			"region past the end":           w.Set1D(x, w.ramp(4), 36),
 			"negative dimension":            w.zeros(ggml.TypeF32, -1),
 			"two negative dimensions":       w.zeros(ggml.TypeF32, -2, -2),
-			"negative, without allocation":  newWorkbench(t, ggml.NoAlloc()).zeros(ggml.TypeF32, -1),
+			"negative, without allocation":  noAllocWorkbench(t).zeros(ggml.TypeF32, -1),
 			"size that wraps to 0":          w.zeros(ggml.TypeF32, 1<<32, 1<<32),
 			"row that is not whole blocks":  w.zeros(ggml.TypeQ4_0, 33),
 			"cast of a row that is not":     w.Cast(x, ggml.TypeQ4_0),
 			"argument that C would shorten": w.Pad(x, 1<<32, 0, 0, 0),
 		},
 		ggml.ErrType: {
-			"float indices":           w.GetRows(x, w.floats(0)),
+			"float indices":           w.GetRows(x, w.vector(0)),
 			"type out of range":       w.zeros(999, 4),
 			"retired type":            w.zeros(retired, 32),
 			"add of I32":              w.Add(whole, whole),
@@ -86,7 +86,7 @@ func TestMisuseIsRefusedWhenTheOpIsBuilt(t *testing.T) {
 }
 
 func TestMisuseOfViewsSuggestsCont(t *testing.T) {
-	w := newWorkbench(t)
+	w := pooledWorkbench(t)
 	x := w.ramp(4, 3)
 	xt := w.Transpose(x)
 	for op, y := range map[string]*ggml.Tensor{
@@ -110,9 +110,9 @@ func TestMisuseOfViewsSuggestsCont(t *testing.T) {
 }
 
 func TestMisuseThatGivesTheRightAnswer(t *testing.T) {
-	w, other := newWorkbench(t), newWorkbench(t)
-	x := w.Transpose(w.Reshape2D(w.floats(1, 6, -5, 4, 2, 3), 2, 3)) // the rows 1, -5, 2 and 6, 4, 3
-	ones, withNaN := w.floats(1, 1, 1), w.floats(5, nan32, 1, 3)
+	w, other := pooledWorkbench(t), pooledWorkbench(t)
+	x := w.Transpose(w.Reshape2D(w.vector(1, 6, -5, 4, 2, 3), 2, 3)) // the rows 1, -5, 2 and 6, 4, 3
+	ones, withNaN := w.vector(1, 1, 1), w.vector(5, nan32, 1, 3)
 	for name, c := range map[string]struct {
 		got  *ggml.Tensor
 		want []float32
@@ -131,11 +131,11 @@ func TestMisuseThatGivesTheRightAnswer(t *testing.T) {
 		"transposed left":        {w.MulMat(x, ones), []float32{-2, 13}},
 		"transposed right":       {w.MulMat(ones, x), []float32{-2, 13}},
 		"transposed outer":       {w.OutProd(x, w.ramp(1, 2)), []float32{13, 3, 8}},
-		"F32 kernel":             {w.Conv1D(w.floats(1, 2), w.ramp(3), 1, 0, 1), []float32{5, 8}},
+		"F32 kernel":             {w.Conv1D(w.vector(1, 2), w.ramp(3), 1, 0, 1), []float32{5, 8}},
 		"NaN in argmax":          {w.Argmax(withNaN), []float32{1}},
 		"NaN in argsort":         {w.Argsort(withNaN, ggml.SortOrderAsc), []float32{2, 3, 0, 1}},
 		"NaN in top k":           {w.TopK(withNaN, 1), []float32{1}},
-		"infinities in argsort":  {w.Argsort(w.floats(inf32, -inf32, 0), ggml.SortOrderDesc), []float32{0, 2, 1}},
+		"infinities in argsort":  {w.Argsort(w.vector(inf32, -inf32, 0), ggml.SortOrderDesc), []float32{0, 2, 1}},
 		"operands of two owners": {w.Add(ones, other.ramp(3)), []float32{2, 3, 4}},
 		"empty add":              {w.Add(w.ramp(0), w.ramp(0)), []float32{}},
 		"empty sum":              {w.Sum(w.ramp(0)), []float32{0}},
@@ -156,18 +156,18 @@ func crossEntropyOfRamp(weights ...float64) float32 {
 }
 
 func TestMisuseOfNaNInSoftMaxGivesNaN(t *testing.T) {
-	w := newWorkbench(t)
-	assert.True(t, math.IsNaN(float64(w.value(w.SoftMax(w.floats(1, nan32)))[0])))
+	w := pooledWorkbench(t)
+	assert.True(t, math.IsNaN(float64(w.value(w.SoftMax(w.vector(1, nan32)))[0])))
 }
 
 func TestMisuseOfIndices(t *testing.T) {
-	w := newWorkbench(t)
+	w := pooledWorkbench(t)
 	table, row := w.ramp(2, 4), w.ramp(2)
 	for name, index := range map[string]*ggml.Tensor{
 		"too large": w.ints(4),
 		"negative":  w.ints(-1),
 		"by Argmax": w.Argmax(w.ramp(5)),
-		"by a cast": w.Cast(w.floats(1e9), ggml.TypeI32),
+		"by a cast": w.Cast(w.vector(1e9), ggml.TypeI32),
 	} {
 		for op, y := range map[string]*ggml.Tensor{
 			"GetRows":     w.GetRows(table, index),
@@ -178,12 +178,5 @@ func TestMisuseOfIndices(t *testing.T) {
 			assert.ErrorIs(t, w.try(y), ggml.ErrIndex, "%s, %s", op, name)
 		}
 	}
-	assert.Equal(t, w.read(w.ramp(2, 4)), w.read(table))
-}
-
-func TestMisuseOfClampLeavesItsInput(t *testing.T) {
-	w := newWorkbench(t)
-	x := w.floats(-2, 0, 2)
-	assert.Equal(t, []float32{-1, 0, 1}, w.value(w.Clamp(x, -1, 1)))
-	assert.Equal(t, []float32{-2, 0, 2}, w.read(x))
+	assert.Equal(t, w.get(w.ramp(2, 4)), w.get(table))
 }

@@ -263,6 +263,16 @@ func TestSweepOfThinAndEmptyShapes(t *testing.T) {
 	})
 }
 
+// Kernels tile, pack and split their work only from a certain size.
+func TestSweepOfLargerShapes(t *testing.T) {
+	inChildProcess(t, func() {
+		s := newSweep(t)
+		for _, call := range casesOfShape([4]int{96, 67, 2, 1}) {
+			s.checkTypes(call, []Type{TypeF32, TypeF16, TypeQ8_0}, [][ops.MaxOperands]int{{}, {0, 1}, {2, 2, 2}, {4, 4, 4}})
+		}
+	})
+}
+
 func TestSweepOfBlockFormats(t *testing.T) {
 	inChildProcess(t, func() {
 		s := newSweep(t)
