@@ -24,8 +24,9 @@ type node struct {
 	offset int   // in bytes from the start of root
 	handle *Tensor
 
-	constant *constant // set if the node is one
-	detached bool      // no gradient flows through it
+	constant *constant  // set if the node is one
+	indices  *indexRole // set if it is part of a sparse matrix
+	detached bool       // no gradient flows through it
 
 	// These are guarded by the lock of ctx.
 	name  string

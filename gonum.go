@@ -1,0 +1,193 @@
+package ggml
+
+import (
+	"cmp"
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/csr"
+	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/matwalk"
+)
+
+// Order says how a matrix lies in a tensor. It has no default, because a
+// square matrix read in the wrong order would silently be transposed.
+type Order int
+
+const (
+	// RowMajor puts an r x c matrix in shape (c,r), as SpMM, gonum and C do.
+	RowMajor Order = iota + 1
+	// ColMajor puts an r x c matrix in shape (r,c), as Sgemm, R and Fortran do.
+	ColMajor
+)
+
+// byRows returns m or its transpose, whichever has the tensor's rows as its rows.
+func (o Order) byRows(m mat.Matrix) (mat.Matrix, error) {
+	switch {
+	case matwalk.IsNil(m):
+		return nil, errNil("matrix")
+	case o == RowMajor:
+		return m, nil
+	case o == ColMajor:
+		return mat.Transpose{Matrix: m}, nil
+	}
+	return nil, fault.New(ErrShape, "the order %d is neither RowMajor nor ColMajor", int(o))
+}
+
+// NewTensorFromMatrix returns an F32 copy of a gonum matrix. It needs a context that allocates; otherwise use [Tensor.SetMatrix].
+func (c *Context) NewTensorFromMatrix(m mat.Matrix, order Order) *Tensor {
+	byRows, err := order.byRows(m)
+	if err != nil {
+		return c.fail(err)
+	}
+	rows, cols := byRows.Dims()
+	t := c.NewTensor2D(TypeF32, cols, rows)
+	if err := t.SetMatrix(m, order); err != nil {
+		return c.fail(err)
+	}
+	return t
+}
+
+// SetMatrix copies a gonum matrix into a float tensor of the matching shape, on any device.
+func (t *Tensor) SetMatrix(m mat.Matrix, order Order) error {
+	m, err := order.byRows(m)
+	if err = cmp.Or(t.check(), err, checkHostRoom(f32Size*t.Nelements())); err != nil {
+		return newError(err, t)
+	}
+	rows, cols := m.Dims()
+	if want := [4]int{cols, rows, 1, 1}; t.desc.Ne != want {
+		return newError(fault.New(ErrShape, "in that order the matrix has shape %s", capi.Dims(want)), t)
+	}
+	elements := make([]float32, rows*cols)
+	if err := eachEntry(m, func(i, j int, v float32) { elements[i*cols+j] += v }); err != nil {
+		return newError(err, t)
+	}
+	return t.SetData(elements, 0)
+}
+
+// eachEntry is matwalk.Entries in float32. It refuses a number that would become infinite.
+func eachEntry(m mat.Matrix, fn func(i, j int, v float32)) (err error) {
+	matwalk.Entries(m, func(i, j int, v float64) {
+		if err == nil && math.Abs(v) > math.MaxFloat32 && !math.IsInf(v, 0) {
+			err = fault.New(ErrType, "the matrix holds %g, which is too large for f32", v)
+		}
+		fn(i, j, float32(v))
+	})
+	return err
+}
+
+// ToMatrix returns a copy of a float tensor of up to two dimensions as a gonum
+// matrix. A tensor without elements gives gonum's empty matrix.
+func (t *Tensor) ToMatrix(order Order) (*mat.Dense, error) {
+	elements, err := t.matrixElements()
+	dense := &mat.Dense{}
+	_, badOrder := order.byRows(dense)
+	if err = cmp.Or(err, badOrder, checkHostRoom(8*len(elements))); err != nil {
+		return nil, newError(err, t)
+	}
+	if len(elements) == 0 {
+		return dense, nil
+	}
+	rows, cols := t.Dims()
+	wide := make([]float64, len(elements))
+	for i, v := range elements {
+		wide[i] = float64(v)
+	}
+	if dense = mat.NewDense(rows, cols, wide); order == ColMajor {
+		return mat.DenseCopyOf(dense.T()), nil
+	}
+	return dense, nil
+}
+
+// matrixElements reads a float tensor of up to two dimensions.
+func (t *Tensor) matrixElements() ([]float32, error) {
+	if err := cmp.Or(t.check(), checkHostRoom(f32Size*t.Nelements())); err != nil {
+		return nil, err
+	}
+	if t.desc.Ne[2] != 1 || t.desc.Ne[3] != 1 {
+		return nil, fault.New(ErrShape, "a matrix has two dimensions; reshape the tensor first")
+	}
+	elements := make([]float32, t.Nelements())
+	return elements, t.GetData(elements, 0)
+}
+
+// NewSparseFromMatrix returns a copy of any gonum matrix. Of a
+// [mat.NonZeroDoer] or its transpose it stores what DoNonZero visits, in time
+// that grows with that alone; of any other matrix, the elements that are not zero.
+func (c *Context) NewSparseFromMatrix(m mat.Matrix) (*Sparse, error) {
+	if matwalk.IsNil(m) {
+		return nil, newError(errNil("matrix"))
+	}
+	var rowIdx, colIdx []int
+	var values []float32
+	err := eachEntry(m, func(i, j int, v float32) {
+		rowIdx, colIdx, values = append(rowIdx, i), append(colIdx, j), append(values, v)
+	})
+	if err != nil {
+		return nil, newError(err)
+	}
+	rows, cols := m.Dims()
+	return c.NewCOO(rows, cols, rowIdx, colIdx, values)
+}
+
+// SparseView shows a [Sparse] to gonum. It shares the pattern, holds the values
+// as they were when it was made, and stays good after the context is freed.
+// Like every gonum matrix, it panics on an index out of range.
+type SparseView struct {
+	pattern csr.Pattern
+	values  []float32
+}
+
+var _ interface {
+	mat.Matrix
+	mat.NonZeroDoer
+	mat.RowNonZeroDoer
+} = SparseView{}
+
+// ToMatrix returns a view of s that is a [mat.Matrix]. The values must be readable.
+func (s *Sparse) ToMatrix() (SparseView, error) {
+	values, err := s.Values().GetF32()
+	if err != nil {
+		return SparseView{}, err
+	}
+	if s.order != nil {
+		values = csr.Gather(values, s.order.from)
+	}
+	return SparseView{*s.pattern.Pattern, values}, nil
+}
+
+// Dims returns the numbers of rows and columns.
+func (v SparseView) Dims() (rows, cols int) { return v.pattern.Rows, v.pattern.Cols }
+
+// At returns the element in row i and column j.
+func (v SparseView) At(i, j int) float64 {
+	if i < 0 || i >= v.pattern.Rows || j < 0 || j >= v.pattern.Cols {
+		panic(mat.ErrIndexOutOfRange)
+	}
+	if k, stored := v.pattern.Find(i, j); stored {
+		return float64(v.values[k])
+	}
+	return 0
+}
+
+// T returns the transpose, without copying.
+func (v SparseView) T() mat.Matrix { return mat.Transpose{Matrix: v} }
+
+// DoNonZero calls fn for each stored value, even one that is zero, row by row with ascending columns.
+func (v SparseView) DoNonZero(fn func(i, j int, v float64)) {
+	for i := range v.pattern.Rows {
+		v.DoRowNonZero(i, fn)
+	}
+}
+
+// DoRowNonZero calls fn for each stored value of row i.
+func (v SparseView) DoRowNonZero(i int, fn func(i, j int, v float64)) {
+	if i < 0 || i >= v.pattern.Rows {
+		panic(mat.ErrRowAccess)
+	}
+	for k := v.pattern.RowPtr[i]; k < v.pattern.RowPtr[i+1]; k++ {
+		fn(i, int(v.pattern.ColIdx[k]), float64(v.values[k]))
+	}
+}
