@@ -182,6 +182,17 @@ static bool schedule_is_sound(const struct gg_program * p, ggml_backend_sched_t 
     return true;
 }
 
+// ggml assigns no backend to a leaf that is read only through views, and then aborts.
+static void pin_viewed_leaves(const struct allocation * a) {
+    for (int i = 0; i < a->program->n_tensors; i++) {
+        struct ggml_tensor * leaf = a->program->tensors[i]->view_src;
+        if (leaf != NULL && leaf->op == GGML_OP_NONE && leaf->buffer == NULL && !(leaf->flags & GGML_TENSOR_FLAG_INPUT) &&
+            ggml_backend_sched_get_tensor_backend(a->sched, leaf) == NULL) {
+            ggml_backend_sched_set_tensor_backend(a->sched, leaf, ggml_backend_sched_get_backend(a->sched, 0));
+        }
+    }
+}
+
 static void schedule(void * arg) {
     const struct allocation * a = arg;
     struct gg_program *       p = a->program;
@@ -194,6 +205,7 @@ static void schedule(void * arg) {
         }
     }
     pin_in_place_operands(a);
+    pin_viewed_leaves(a);
 
     if (!(a->reserve_only ? ggml_backend_sched_reserve(a->sched, p->graph) : ggml_backend_sched_alloc_graph(a->sched, p->graph))) {
         p->outcome.status = GGML_STATUS_ALLOC_FAILED;
