@@ -227,6 +227,15 @@ func (t *Tensor) SetParam() error {
 	return newError(err, t)
 }
 
+// IsParam reports whether [Tensor.SetParam] has marked the tensor.
+func (t *Tensor) IsParam() (marked bool) {
+	_ = t.locked(func() error {
+		marked = t.flags&capi.FlagParam != 0
+		return nil
+	})
+	return marked
+}
+
 func (t *Tensor) mark(flag int) error {
 	return t.locked(func() error {
 		if t.flags&flag != 0 {
