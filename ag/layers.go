@@ -1,0 +1,82 @@
+package ag
+
+import (
+	"math"
+
+	"github.com/ggml/ggml"
+)
+
+// Linear is a fully connected layer: activation(W x + B).
+type Linear struct {
+	base
+	W          *ggml.Tensor // outputs x inputs
+	B          *ggml.Tensor // one column
+	activation Activation
+}
+
+// Linear returns a layer with Glorot-uniform weights and zero biases. It ports ag_linear.
+func (c *Context) Linear(inputs, outputs int, activation Activation) *Linear {
+	return &Linear{base: base{c: c}, W: c.glorot(outputs, inputs), B: c.UniformParam(0, outputs), activation: activation}
+}
+
+// Forward maps each column of x.
+func (l *Linear) Forward(x *ggml.Tensor) *ggml.Tensor {
+	return l.c.Activate(l.c.Add(l.c.MatMul(l.W, x), l.B), l.activation)
+}
+
+// Parameters returns W and b.
+func (l *Linear) Parameters() Params { return Params{{"W", l.W}, {"b", l.B}} }
+
+// Dropout zeroes random elements in training, and scales the rest up to keep the mean.
+type Dropout struct {
+	base
+	rate float32
+}
+
+// Dropout returns a layer that drops each element with probability rate, which
+// is at least 0 and below 1. It ports ag_dropout.
+func (c *Context) Dropout(rate float32) *Dropout { return &Dropout{base: base{c: c}, rate: rate} }
+
+// Forward draws a new mask on every call in training, and returns x itself in evaluation.
+func (d *Dropout) Forward(x *ggml.Tensor) *ggml.Tensor {
+	c := d.c
+	if !(d.rate >= 0 && d.rate < 1) {
+		return c.fail(ggml.ErrUnsupported, "the dropout rate must be at least 0 and below 1, not %v", d.rate)
+	}
+	if d.evaluating || d.rate == 0 {
+		return x
+	}
+	seed := c.Indices([]int{int(c.random().Int32())})
+	return c.GGML().Dropout(c.contiguous(x), seed, d.rate)
+}
+
+// Parameters returns none.
+func (*Dropout) Parameters() Params { return nil }
+
+// Embedding is a table with a trainable column for each id.
+type Embedding struct {
+	base
+	Weight *ggml.Tensor // dim x vocabulary size
+}
+
+// Embedding returns a table of vocabSize columns of length dim. It ports ag_embedding.
+func (c *Context) Embedding(vocabSize, dim int) *Embedding {
+	return &Embedding{base: base{c: c}, Weight: c.UniformParam(math.Sqrt(1/float64(vocabSize)), dim, vocabSize)}
+}
+
+// Forward returns one column for each id, in the order they are stored. The ids
+// count from 0, and come from [Context.Indices] or as whole F32 numbers.
+func (e *Embedding) Forward(ids *ggml.Tensor) *ggml.Tensor {
+	c := e.c
+	if bad := c.firstBad(e.Weight, ids); bad != nil {
+		return bad
+	}
+	if ids.Type() != ggml.TypeI32 {
+		whole, err := readIndices(ids, e.Weight.Shape()[1])
+		ids = c.unless(err, c.Indices(whole))
+	}
+	return c.GGML().GetRows(e.Weight, c.reshape(ids, ids.Nelements(), 1, 1, 1))
+}
+
+// Parameters returns weight.
+func (e *Embedding) Parameters() Params { return Params{{"weight", e.Weight}} }

@@ -1,0 +1,111 @@
+package ag
+
+import (
+	"math"
+
+	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/fault"
+)
+
+// Backward returns the gradient of a one-element loss for each parameter it
+// depends on, and adds it to that parameter's Grad. It ports backward.
+func (c *Context) Backward(loss *ggml.Tensor) (ggml.Gradients, error) { return loss.Backward() }
+
+// WithGradTape runs a forward pass and returns its loss with the gradients. It
+// ports with_grad_tape and the call of backward that follows it.
+func (c *Context) WithGradTape(forward func() *ggml.Tensor) (*ggml.Tensor, ggml.Gradients, error) {
+	if forward == nil {
+		return nil, nil, fault.New(ggml.ErrUnsupported, "ag.WithGradTape: the function is nil")
+	}
+	loss := forward()
+	grads, err := c.Backward(loss)
+	return loss, grads, err
+}
+
+// OptimizerAdam returns Adam for the parameters. The defaults are a rate of
+// 0.001, betas of 0.9 and 0.999 and an epsilon of 1e-8. It ports optimizer_adam.
+func OptimizerAdam(params Params, opts ...ggml.OptimizerOption) (*ggml.Optimizer, error) {
+	return ggml.NewAdam(params.Tensors(), opts...)
+}
+
+// OptimizerSGD returns gradient descent for the parameters. The defaults are a
+// rate of 0.01 and no momentum. It ports optimizer_sgd.
+func OptimizerSGD(params Params, opts ...ggml.OptimizerOption) (*ggml.Optimizer, error) {
+	return ggml.NewSGD(params.Tensors(), opts...)
+}
+
+// ClipGradNorm scales down the entries of grads that belong to params, so that
+// together they have a Euclidean norm of at most maxNorm. Pass grads to the
+// optimizer's StepWith afterwards: each parameter's Grad stays as it was.
+// The result is the norm before clipping. Nothing waits for the device unless
+// it is read. It ports clip_grad_norm.
+func (c *Context) ClipGradNorm(params Params, grads ggml.Gradients, maxNorm float32) *ggml.Tensor {
+	g, tensors := c.GGML(), params.Tensors()
+	squares := c.Tensor([]float32{0})
+	for _, p := range tensors {
+		if grad, ok := grads[p]; ok {
+			squares = g.Add(squares, g.Sum(g.Sqr(c.contiguous(grad))))
+		}
+	}
+	norm := g.Sqrt(squares)
+	if !(maxNorm > 0) {
+		norm = c.fail(ggml.ErrUnsupported, "the largest norm must be positive, not %v", maxNorm)
+	}
+	factor := c.Clamp(g.Div(c.Tensor([]float32{maxNorm}), g.ScaleBias(norm, 1, 1e-6)), 0, 1)
+	for _, p := range tensors {
+		if grad, ok := grads[p]; ok {
+			grads[p] = c.Mul(grad, factor)
+		}
+	}
+	return norm
+}
+
+// LRScheduler changes an optimizer's learning rate as training goes on.
+type LRScheduler struct {
+	optimizer *ggml.Optimizer
+	steps     int
+	rate      func(step int) float64 // the rate for a step, counted from 1
+}
+
+// LRSchedulerStep multiplies the rate by gamma at every stepSize-th call of
+// Step. It ports lr_scheduler_step.
+func LRSchedulerStep(optimizer *ggml.Optimizer, stepSize int, gamma float64) (*LRScheduler, error) {
+	if optimizer == nil || stepSize < 1 || !(gamma > 0) {
+		return nil, fault.New(ggml.ErrUnsupported,
+			"ag.LRSchedulerStep needs an optimizer, and a positive step size and gamma; it got %d and %v", stepSize, gamma)
+	}
+	return &LRScheduler{optimizer: optimizer, rate: func(step int) float64 {
+		if step%stepSize == 0 {
+			return float64(optimizer.LR()) * gamma
+		}
+		return float64(optimizer.LR())
+	}}, nil
+}
+
+// LRSchedulerCosine lowers the rate along half a cosine, from its present value
+// towards minRate, over period calls of Step. Then it starts again if restart is
+// set, and otherwise keeps the last rate. It ports lr_scheduler_cosine.
+func LRSchedulerCosine(optimizer *ggml.Optimizer, period int, minRate float64, restart bool) (*LRScheduler, error) {
+	if optimizer == nil || period < 1 || !(minRate >= 0) {
+		return nil, fault.New(ggml.ErrUnsupported,
+			"ag.LRSchedulerCosine needs an optimizer, a positive period and a rate of 0 or more; it got %d and %v", period, minRate)
+	}
+	maxRate := float64(optimizer.LR())
+	return &LRScheduler{optimizer: optimizer, rate: func(step int) float64 {
+		elapsed := min(step-1, period-1)
+		if restart {
+			elapsed = (step - 1) % period
+		}
+		return minRate + (maxRate-minRate)*(1+math.Cos(math.Pi*float64(elapsed)/float64(period)))/2
+	}}, nil
+}
+
+// Step advances the schedule, usually once an epoch, and returns the rate that it set.
+func (s *LRScheduler) Step() (float64, error) {
+	if s == nil || s.rate == nil {
+		return 0, fault.New(ggml.ErrFreed, "ag.LRScheduler.Step: the scheduler was not made by a constructor")
+	}
+	s.steps++
+	rate := s.rate(s.steps)
+	return rate, s.optimizer.SetLR(rate)
+}

@@ -1,0 +1,186 @@
+package ag
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"gonum.org/v1/gonum/blas/blas32"
+
+	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/fault"
+)
+
+// A DPOption configures [DPTrain].
+type DPOption func(*dpSettings)
+
+type dpSettings struct {
+	iterations int
+	maxNorm    float32
+	adam       []ggml.OptimizerOption
+	report     func(iteration int, loss float64)
+}
+
+// DPIterations sets the number of optimizer steps. The default is 10.
+func DPIterations(n int) DPOption { return func(s *dpSettings) { s.iterations = n } }
+
+// DPMaxNorm clips the averaged gradient, as [Context.ClipGradNorm] does. The default, 0, does not clip.
+func DPMaxNorm(norm float32) DPOption { return func(s *dpSettings) { s.maxNorm = norm } }
+
+// DPAdam configures the optimizer, as in DPAdam(ggml.LearningRate(0.01)).
+func DPAdam(opts ...ggml.OptimizerOption) DPOption { return func(s *dpSettings) { s.adam = opts } }
+
+// DPProgress calls report after each iteration, counted from 1, with its mean loss.
+func DPProgress(report func(iteration int, loss float64)) DPOption {
+	return func(s *dpSettings) { s.report = report }
+}
+
+// DPTrain trains one model on several contexts at once, usually one for each
+// device. It builds a replica in each with makeModel. In every iteration the
+// replicas take the next entries of data, going round when it runs out, and call
+// loss concurrently; their gradients are averaged for one step of Adam.
+//
+// It returns the first context's replica and the mean loss of each iteration.
+// If ctx ends early, they are returned with its error. Running statistics are not
+// shared between replicas. It ports dp_train.
+func DPTrain[M Layer, S any](ctx context.Context, contexts []*Context, makeModel func(*Context) M,
+	data []S, loss func(c *Context, model M, sample S) *ggml.Tensor, opts ...DPOption,
+) (model M, losses []float64, err error) {
+	s := dpSettings{iterations: 10}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&s)
+		}
+	}
+	if len(contexts) == 0 || len(data) == 0 || makeModel == nil || loss == nil {
+		return model, nil, fault.New(ggml.ErrUnsupported, "ag.DPTrain needs a context, data, makeModel and loss")
+	}
+	models := make([]M, len(contexts))
+	group := make(replicas, len(contexts))
+	for i, c := range contexts {
+		if slices.Index(contexts, c) != i {
+			return model, nil, fault.New(ggml.ErrOverlap, "ag.DPTrain: context %d is listed twice", i)
+		}
+		models[i] = makeModel(c)
+		group[i] = &replica{c: c, params: models[i].Parameters().Tensors()}
+	}
+	model = models[0]
+	optimizer, err := OptimizerAdam(model.Parameters(), s.adam...)
+	if err != nil {
+		return model, nil, err
+	}
+	defer optimizer.Free()
+
+	for iteration := range s.iterations {
+		if err := errors.Join(ctx.Err(), group.broadcast()); err != nil {
+			return model, losses, err
+		}
+		mean, grads, err := group.average(func(i int) *ggml.Tensor {
+			return loss(contexts[i], models[i], data[(iteration*len(group)+i)%len(data)])
+		})
+		if err != nil {
+			return model, losses, err
+		}
+		if s.maxNorm != 0 {
+			contexts[0].ClipGradNorm(model.Parameters(), grads, s.maxNorm)
+		}
+		if err := optimizer.StepWith(grads); err != nil {
+			return model, losses, err
+		}
+		losses = append(losses, mean)
+		if s.report != nil {
+			s.report(iteration+1, mean)
+		}
+	}
+	return model, losses, nil
+}
+
+// replica is one copy of a model, with host copies of its latest loss and gradients.
+type replica struct {
+	c      *Context
+	params []*ggml.Tensor
+	loss   float64
+	grads  [][]float32 // nil for a parameter that the loss did not reach
+}
+
+func (r *replica) differentiate(loss *ggml.Tensor) error {
+	grads, err := loss.Backward()
+	if err != nil {
+		return err
+	}
+	r.grads = make([][]float32, len(r.params))
+	for i, p := range r.params {
+		if grad, ok := grads[p]; ok {
+			if r.grads[i], err = grad.GetF32(); err != nil {
+				return err
+			}
+		}
+		p.ZeroGrad()
+	}
+	r.loss, err = r.c.Item(loss)
+	return err
+}
+
+// replicas is a group whose first member holds the weights that are trained.
+type replicas []*replica
+
+// broadcast copies the first replica's weights to the others.
+func (group replicas) broadcast() error {
+	first := group[0].params
+	for i, r := range group[1:] {
+		if !slices.EqualFunc(first, r.params, func(a, b *ggml.Tensor) bool { return a != b && a.Shape() == b.Shape() }) {
+			return fault.New(ggml.ErrShape, "ag.DPTrain: replica %d must have parameters of its own, shaped like replica 0's", i+1)
+		}
+		for j, p := range first {
+			values, err := p.GetF32()
+			if err != nil {
+				return err
+			}
+			if err := r.params[j].SetF32(values); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// average differentiates every replica's loss at once, and returns the mean
+// loss and the mean gradients, as tensors of the first replica.
+func (group replicas) average(loss func(replica int) *ggml.Tensor) (float64, ggml.Gradients, error) {
+	errs := make([]error, len(group))
+	var running sync.WaitGroup
+	for i, r := range group {
+		running.Go(func() {
+			if err := r.differentiate(loss(i)); err != nil {
+				errs[i] = fmt.Errorf("replica %d: %w", i, err)
+			}
+		})
+	}
+	running.Wait()
+	if err := errors.Join(errs...); err != nil {
+		return 0, nil, err
+	}
+
+	first, share := group[0], 1/float64(len(group))
+	mean, grads := 0.0, ggml.Gradients{}
+	for _, r := range group {
+		mean += share * r.loss
+	}
+	for j, p := range first.params {
+		sum, reached := vector(make([]float32, p.Nelements())), false
+		for _, r := range group {
+			if r.grads[j] != nil {
+				blas32.Axpy(float32(share), vector(r.grads[j]), sum)
+				reached = true
+			}
+		}
+		if shape := p.Shape(); reached {
+			grads[p] = first.c.Tensor(sum.Data, shape[:]...)
+		}
+	}
+	return mean, grads, nil
+}
+
+func vector(data []float32) blas32.Vector { return blas32.Vector{N: len(data), Inc: 1, Data: data} }
