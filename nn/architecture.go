@@ -1,0 +1,89 @@
+package nn
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/gguf"
+	"github.com/ggml/ggml/internal/fault"
+)
+
+// maxSavedNodes bounds the graph that a checkpoint may describe.
+const maxSavedNodes = 10_000
+
+// savedGraph is an architecture as checkpoints store it. Its numbers index Layers and Nodes.
+type savedGraph struct {
+	Layers  []spec      `json:"layers"`
+	Nodes   []savedNode `json:"nodes"`
+	Inputs  []int       `json:"inputs"`
+	Outputs []int       `json:"outputs"`
+}
+
+type savedNode struct {
+	Layer  int   `json:"layer"`
+	Inputs []int `json:"inputs,omitempty"`
+}
+
+func (m *Model) describe(g *graph) savedGraph {
+	saved := savedGraph{Inputs: g.inputs, Outputs: g.outputs}
+	for _, l := range g.layers {
+		s := l.spec
+		s.Name, s.Frozen = l.name, m.isFrozen(l.Layer)
+		saved.Layers = append(saved.Layers, s)
+	}
+	for _, s := range g.steps {
+		saved.Nodes = append(saved.Nodes, savedNode{s.layer, s.inputs})
+	}
+	return saved
+}
+
+// model rebuilds the description. An index out of range gives a nil node, which checking the model reports.
+func (saved savedGraph) model() (*Model, error) {
+	if len(saved.Nodes) > maxSavedNodes {
+		return nil, fault.New(gguf.ErrFormat, "it has %d nodes, but a checkpoint may have up to %d", len(saved.Nodes), maxSavedNodes)
+	}
+	layers := make([]*Layer, len(saved.Layers))
+	for i, s := range saved.Layers {
+		layers[i] = &Layer{spec: s}
+	}
+	var nodes []*Node
+	for _, n := range saved.Nodes {
+		nodes = append(nodes, &Node{layer: lookUp(layers, n.Layer)[0], inputs: lookUp(nodes, n.Inputs...)})
+	}
+	return NewModel(lookUp(nodes, saved.Inputs...), lookUp(nodes, saved.Outputs...)), nil
+}
+
+func lookUp[T Layer | Node](list []*T, indices ...int) []*T {
+	found := make([]*T, len(indices))
+	for i, at := range indices {
+		if at >= 0 && at < len(list) {
+			found[i] = list[at]
+		}
+	}
+	return found
+}
+
+// sameAs returns an error that names the first difference, unless the graphs compute alike from the same weights.
+func (g *graph) sameAs(saved *graph) error {
+	const other = "it holds another architecture: "
+	essence := func(l *slot) string {
+		s := l.spec
+		s.Name, s.Frozen, s.Rate = "", false, 0
+		text, _ := json.Marshal(s) // it can fail only on an epsilon that Compile refuses
+		return string(text)
+	}
+	for i, l := range g.layers[:min(len(g.layers), len(saved.layers))] {
+		if ours, theirs := essence(l), essence(saved.layers[i]); ours != theirs {
+			return fault.New(ggml.ErrShape, other+"layer %q is %s here, but %s there", l.name, ours, theirs)
+		}
+	}
+	if len(g.layers) != len(saved.layers) {
+		return fault.New(ggml.ErrShape, other+"%d layers, not %d", len(saved.layers), len(g.layers))
+	}
+	sameStep := func(a, b step) bool { return a.layer == b.layer && slices.Equal(a.inputs, b.inputs) }
+	if !slices.EqualFunc(g.steps, saved.steps, sameStep) || !slices.Equal(g.outputs, saved.outputs) {
+		return fault.New(ggml.ErrShape, other+"the same layers, connected differently")
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package nn
+
+import (
+	"errors"
+
+	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/fault"
+)
+
+const (
+	trainingBatch  = 32
+	inferenceBatch = 256
+)
+
+// A DataOption says how to go through data, in [Model.Fit], [Model.Evaluate] or [Model.Predict].
+type DataOption func(*dataSettings)
+
+type dataSettings struct {
+	batchSize int
+	weights   weighting
+}
+
+func (d dataSettings) check() error {
+	if d.batchSize < 1 {
+		return fault.New(ggml.ErrShape, "the batch size must be at least 1, not %d", d.batchSize)
+	}
+	return nil
+}
+
+// BatchSize sets how many samples are computed at once; the last batch may be
+// short. The default is 32 for training and 256 otherwise.
+func BatchSize(n int) DataOption { return func(d *dataSettings) { d.batchSize = n } }
+
+// SampleWeights multiplies each sample's loss by its weight.
+func SampleWeights[T Number](weights []T) DataOption {
+	return func(d *dataSettings) { d.weights.samples = toFloats(weights) }
+}
+
+// ClassWeights multiplies each sample's loss by the weight of its class, as a
+// remedy for rare classes. It does not apply to validation.
+func ClassWeights(weights ...float32) DataOption {
+	return func(d *dataSettings) { d.weights.classes = weights }
+}
+
+// A FitOption configures [Model.Fit]. A [DataOption] is one.
+type FitOption interface{ applyToFit(*fitSettings) }
+
+type fitOption func(*fitSettings)
+
+func (o fitOption) applyToFit(f *fitSettings) { o(f) }
+
+func (o DataOption) applyToFit(f *fitSettings) {
+	if o != nil {
+		o(&f.dataSettings)
+	}
+}
+
+type fitSettings struct {
+	dataSettings
+	epochs          int
+	resume, inOrder bool
+	split           float64
+	validation      *[2]Data
+	checkpoint      string
+
+	onBatch   []func(Progress)
+	onEpoch   []func(Epoch) error
+	schedules []func(rate float64, past History) float64
+	stoppers  []func(past History) bool
+	monitors  []Monitor // what the schedules and stoppers look at
+	err       error
+}
+
+// require records that an option's arguments are wrong, unless ok.
+func (f *fitSettings) require(ok bool, format string, args ...any) {
+	if !ok && f.err == nil {
+		f.err = fault.New(ggml.ErrUnsupported, format, args...)
+	}
+}
+
+// Epochs sets how many times to go through the data. The default is 1.
+func Epochs(n int) FitOption {
+	return fitOption(func(f *fitSettings) {
+		f.require(n >= 0, "there cannot be %d epochs", n)
+		f.epochs = n
+	})
+}
+
+// Resume continues the model's last run, which was cancelled or loaded from a
+// checkpoint, from the batch where it stopped. [Epochs] then counts the whole
+// run. With the same data, options and device, the weights end exactly as they
+// would have without the break.
+func Resume() FitOption { return fitOption(func(f *fitSettings) { f.resume = true }) }
+
+// NoShuffle keeps the samples in their order. By default each epoch has a new one.
+func NoShuffle() FitOption { return fitOption(func(f *fitSettings) { f.inOrder = true }) }
+
+// ValidationSplit holds out the last share of the samples, before any
+// shuffling, and evaluates on them after each epoch.
+func ValidationSplit(share float64) FitOption {
+	return fitOption(func(f *fitSettings) {
+		f.require(share >= 0 && share < 1, "the validation split must be at least 0 and below 1, not %v", share)
+		f.split = share
+	})
+}
+
+// ValidationData evaluates on x and y after each epoch.
+func ValidationData(x, y Data) FitOption {
+	return fitOption(func(f *fitSettings) { f.validation = &[2]Data{x, y} })
+}
+
+// Checkpoint saves the model to path, as [Model.SaveModel] does, after each epoch and when the run is cancelled.
+func Checkpoint(path string) FitOption {
+	return fitOption(func(f *fitSettings) { f.checkpoint = path })
+}
+
+// Progress is how far a run is.
+type Progress struct {
+	Epoch, Epochs int // the current one, from 1, and their number
+	Done, Samples int // the samples trained on in this epoch, and their number
+}
+
+// OnBatch calls report after each batch.
+func OnBatch(report func(Progress)) FitOption {
+	return fitOption(func(f *fitSettings) {
+		f.require(report != nil, "OnBatch needs a function")
+		f.onBatch = append(f.onBatch, report)
+	})
+}
+
+// ErrStop is what an [OnEpoch] function returns to end a run without an error.
+var ErrStop = errors.New("training stopped")
+
+// OnEpoch calls report after each epoch. An error from it ends the run, and Fit returns it unless it is [ErrStop].
+func OnEpoch(report func(Epoch) error) FitOption {
+	return fitOption(func(f *fitSettings) {
+		f.require(report != nil, "OnEpoch needs a function")
+		f.onEpoch = append(f.onEpoch, report)
+	})
+}

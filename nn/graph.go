@@ -1,0 +1,153 @@
+package nn
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/fault"
+)
+
+// maxNameBytes leaves room for a weight's own name within ggml's limit for tensor names.
+const maxNameBytes = 40
+
+// graph is a model's description after checking: its layers named, and its nodes ordered, with shapes.
+type graph struct {
+	layers          []*slot
+	steps           []step
+	inputs, outputs []int // into steps
+}
+
+// slot is a layer's place in one model.
+type slot struct {
+	*Layer
+	name    string
+	in, out Shape // at its first use
+	weights int
+}
+
+// step is one use of a layer.
+type step struct {
+	layer  int   // into graph.layers
+	inputs []int // into graph.steps
+	out    Shape
+}
+
+func newGraph(inputs, outputs []*Node) (*graph, error) {
+	if len(inputs) == 0 || len(outputs) == 0 {
+		return nil, fault.New(ggml.ErrShape, "a model needs an input and an output")
+	}
+	nodes := TopoSort(slices.Concat(inputs, outputs)...)
+	incomplete := func(n *Node) bool { return n.Layer() == nil || slices.Contains(n.inputs, nil) }
+	if slices.ContainsFunc(slices.Concat(inputs, outputs, nodes), incomplete) {
+		return nil, fault.New(ggml.ErrFreed, "the model has a nil node or layer")
+	}
+
+	g := &graph{}
+	layerIndex, stepIndex := map[*Layer]int{}, map[*Node]int{}
+	indices := func(nodes []*Node) (steps []int) {
+		for _, n := range nodes {
+			steps = append(steps, stepIndex[n])
+		}
+		return steps
+	}
+	for i, n := range nodes {
+		if _, seen := layerIndex[n.layer]; !seen {
+			layerIndex[n.layer] = len(g.layers)
+			g.layers = append(g.layers, &slot{Layer: n.layer})
+		}
+		stepIndex[n] = i
+		g.steps = append(g.steps, step{layer: layerIndex[n.layer], inputs: indices(n.inputs)})
+	}
+	g.inputs, g.outputs = indices(inputs), indices(outputs)
+
+	if err := g.nameLayers(); err != nil {
+		return nil, err
+	}
+	for i, s := range g.steps {
+		if err := g.planStep(i); err != nil {
+			return nil, g.layers[s.layer].blame(err)
+		}
+	}
+	if g.weights() > maxValues {
+		return nil, fault.New(ggml.ErrNoMemory, "a model may have up to %d weights", maxValues)
+	}
+	return g, nil
+}
+
+func (g *graph) nameLayers() error {
+	taken := map[string]bool{}
+	for _, l := range g.layers {
+		unprintable := strings.ContainsFunc(l.Name, func(r rune) bool { return !strconv.IsPrint(r) })
+		switch {
+		case len(l.Name) > maxNameBytes || unprintable || !utf8.ValidString(l.Name):
+			return fault.New(ggml.ErrUnsupported, "the layer name %.60q is not up to %d bytes of printable text", l.Name, maxNameBytes)
+		case l.Name != "" && taken[l.Name]:
+			return fault.New(ggml.ErrUnsupported, "two layers are named %q", l.Name)
+		}
+		taken[l.Name] = true
+	}
+	taken[""] = true
+	counts := map[kindName]int{}
+	for _, l := range g.layers {
+		for l.name = l.Name; l.Name == "" && taken[l.name]; {
+			counts[l.Kind]++
+			l.name = fmt.Sprintf("%s_%d", l.Kind, counts[l.Kind])
+		}
+	}
+	return nil
+}
+
+func (g *graph) planStep(i int) error {
+	s := &g.steps[i]
+	l := g.layers[s.layer]
+	listed := slices.Index(g.inputs, i)
+	switch {
+	case l.Kind == kindInput && listed < 0:
+		return fault.New(ggml.ErrShape, "an output depends on it, but it is not among the model's inputs")
+	case listed >= 0 && (l.Kind != kindInput || slices.Contains(g.inputs[listed+1:], i)):
+		return fault.New(ggml.ErrShape, "the model's inputs must come from Input, and be listed once")
+	}
+
+	var in []Shape
+	for _, from := range s.inputs {
+		in = append(in, g.steps[from].out)
+	}
+	out, weights, err := l.plan(in)
+	switch {
+	case err != nil:
+		return err
+	case l.out == nil:
+		l.out, l.weights = out, weights
+		if len(in) > 0 {
+			l.in = in[0]
+		}
+	case weights != l.weights || (l.Kind == kindBatchNorm && len(in[0]) != len(l.in)):
+		return fault.New(ggml.ErrShape, "it is shared, but its weights cannot fit both %v and %v", l.in, in[0])
+	}
+	s.out = out
+	return nil
+}
+
+// blame names the layer in an error.
+func (l *slot) blame(err error) error { return fmt.Errorf("layer %q: %w", l.name, err) }
+
+func (g *graph) weights() int {
+	total := 0
+	for _, l := range g.layers {
+		total += l.weights
+	}
+	return total
+}
+
+// shapes returns the output shapes of some steps.
+func (g *graph) shapes(steps []int) []Shape {
+	shapes := make([]Shape, len(steps))
+	for i, s := range steps {
+		shapes[i] = slices.Clone(g.steps[s].out)
+	}
+	return shapes
+}
