@@ -55,6 +55,6 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
 	})
-	root.AddCommand(ggufCommand(), quantizeCommand())
+	root.AddCommand(newInfoCommand(), newTrainCommand(), newPredictCommand(), ggufCommand(), quantizeCommand())
 	return root
 }

@@ -42,7 +42,7 @@ func readPart(dir, usualWord, words string) (Images, error) {
 	if err != nil {
 		return Images{}, err
 	}
-	images, err := ReadImages(imagePath)
+	images, err := readImages(imagePath)
 	if err != nil {
 		return Images{}, err
 	}
@@ -85,17 +85,21 @@ func findFile(dir, usualName, stem string) (string, error) {
 	return filepath.Join(dir, found), nil
 }
 
-// ReadImages reads one IDX file of images. The result has no labels.
-func ReadImages(path string) (Images, error) {
+// readImages reads one IDX file of images. The result has no labels.
+func readImages(path string) (Images, error) {
 	dims, values, err := readIDX(path, 3)
 	if err != nil {
 		return Images{}, err
 	}
+	return fromBytes(int(dims[2]), int(dims[1]), values), nil
+}
+
+func fromBytes(width, height int, values []byte) Images {
 	pixels := make([]float32, len(values))
 	for i, v := range values {
 		pixels[i] = float32(v) / 255
 	}
-	return Images{Width: int(dims[2]), Height: int(dims[1]), Pixels: pixels}, nil
+	return Images{Width: width, Height: height, Pixels: pixels}
 }
 
 func readIDX(path string, rank int) (dims []uint32, values []byte, err error) {
