@@ -1,26 +1,30 @@
 // The elementwise functions. Each gives for NaN and the infinities what ggml's does.
 
-// Splits e^x into 2^n * (1 + result). The rest r = x - n*ln 2 is at most 0.35, where
-// seven terms of the series leave an error of 5e-9. ln 2 comes in two parts, the first exact.
+// Splits e^x into 2^n * (1 + result), for |x| < 2^15. The rest r = x - n*ln 2 is at most 0.35, where seven
+// terms of the series leave an error of 5e-9. They are summed in pairs, as latency is what limits the loops.
 INLINE vec exp_parts(vec x, vec * n) {
-    *n          = nearest_integer(x * (float) M_LOG2E);
-    const vec r = mul_add(*n, splat(0.693359375 - M_LN2), mul_add(*n, splat(-0.693359375f), x));
+    const float rounder = 0x1.8p23f;   // a sum with this has no bits left for a fraction
+    const float ln2     = 0.693359375; // few enough bits for its product with n to be exact
 
-    vec p = mul_add(r, splat(1.f / 5040), splat(1.f / 720));
-    p     = mul_add(r, p, splat(1.f / 120));
-    p     = mul_add(r, p, splat(1.f / 24));
-    p     = mul_add(r, p, splat(1.f / 6));
-    p     = mul_add(r, p, splat(1.f / 2));
-    return mul_add(r * r, p, r);
+    *n           = mul_add(x, splat(M_LOG2E), splat(rounder)) - rounder;
+    const vec r  = mul_add(*n, splat(ln2 - M_LN2), mul_add(*n, splat(-ln2), x));
+    const vec r2 = r * r;
+
+    const vec low    = mul_add(r, splat(1.f / 6), splat(1.f / 2));
+    const vec middle = mul_add(r, splat(1.f / 120), splat(1.f / 24));
+    const vec high   = mul_add(r, splat(1.f / 5040), splat(1.f / 720));
+    return mul_add(r2 * r2, mul_add(r2, high, middle), mul_add(r2, low, r));
 }
 
-// Lanes that would underflow to zero, as masked logits do, skip the processor's slow path for that.
-INLINE vec exp_of(vec x) {
-    const mask zero = at_most(x, splat(-104));
-    vec        n;
-    const vec  p = exp_parts(choose(zero, splat(0), min(splat(89), x)), &n);
-    return choose(zero, splat(0), times_power_of_2(p + 1, n));
+// For x <= 89. Lanes that would underflow to zero, as masked logits do, skip the processor's slow path for that.
+INLINE vec exp_of_limited(vec x) {
+    const vec floor = splat(-104);
+    vec       n;
+    const vec p = exp_parts(max(floor, x), &n);
+    return times_power_of_2(choose(at_most(x, floor), splat(0), p + 1), n);
 }
+
+INLINE vec exp_of(vec x) { return exp_of_limited(min(splat(89), x)); }
 
 // e^x - 1 without cancellation near 0. x is first limited to [-20,20].
 INLINE vec bounded_expm1(vec x) {

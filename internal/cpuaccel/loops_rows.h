@@ -40,14 +40,15 @@ LOOP void soft_max(float * y, const float * x, struct gg_softmax_mask mask, floa
     // A short row, such as a classifier's, stays in its register.
     if (n <= LANES) {
         const struct lanes row = { 0, n };
-        const vec          e   = padded(row, exp_of(rounded(get(row, x) * scale) - top), 0);
+        const vec          e   = padded(row, exp_of_limited(rounded(get(row, x) * scale) - top), 0);
         put(row, y, e / sum_lanes(e));
         return;
     }
     struct total t = { 0 };
     EACH_VECTOR(n, {
         __builtin_prefetch(next_row + here.at);
-        const vec e = padded(here, exp_of(rounded(get(here, x) * scale) - top), 0);
+        __builtin_prefetch(y + n + here.at, 1);
+        const vec e = padded(here, exp_of_limited(rounded(get(here, x) * scale) - top), 0);
         add_to(&t, e);
         put(here, y, e);
     });
@@ -63,7 +64,7 @@ LOOP void soft_max_back(float * dx, const float * dy, const float * y, float sca
 LOOP float cross_entropy(const float * logits, const float * labels, int64_t n) {
     const vec    top = largest(logits, 1, n);
     struct total t   = { 0 };
-    EACH_VECTOR(n, add_to(&t, padded(here, exp_of(get(here, logits) - top), 0)));
+    EACH_VECTOR(n, add_to(&t, padded(here, exp_of_limited(get(here, logits) - top), 0)));
     const float log_sum = logf(value_of(t));
 
     struct total loss = { 0 };

@@ -55,8 +55,6 @@ INLINE mask above(vec a, vec b) { return (mask) _mm256_cmp_ps(a, b, _CMP_GT_OQ);
 INLINE mask at_most(vec a, vec b) { return (mask) _mm256_cmp_ps(a, b, _CMP_LE_OQ); }
 INLINE vec  choose(mask m, vec yes, vec no) { return _mm256_blendv_ps(no, yes, (vec) m); }
 
-INLINE vec nearest_integer(vec v) { return _mm256_round_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
-
 INLINE vec power_of_2(__m256i n) { return (vec) _mm256_slli_epi32(_mm256_add_epi32(n, _mm256_set1_epi32(127)), 23); }
 
 // 2^n itself may not be a float, but its two halves are.

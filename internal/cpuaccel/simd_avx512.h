@@ -39,8 +39,6 @@ INLINE mask above(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
 INLINE mask at_most(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
 INLINE vec  choose(mask m, vec yes, vec no) { return _mm512_mask_blend_ps(m, no, yes); }
 
-INLINE vec nearest_integer(vec v) { return _mm512_roundscale_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
-
 // Returns v * 2^n for whole numbers n from -250 to 250.
 INLINE vec times_power_of_2(vec v, vec n) { return _mm512_scalef_ps(v, n); }
 
