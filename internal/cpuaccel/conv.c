@@ -39,6 +39,12 @@ struct block {
 
 static int64_t length(struct gg_span s) { return s.end - s.begin; }
 
+// Rounds to whole tiles of the product where it can.
+static int64_t pixels_that_fit(int64_t rows) {
+    const int64_t fit = gg_max(1, BLOCK_ELEMENTS / rows);
+    return fit < BLOCK_PIXELS ? fit : fit / BLOCK_PIXELS * BLOCK_PIXELS;
+}
+
 static struct conv conv_of(const struct ggml_tensor * node) {
     const enum gg_custom_kind  kind   = gg_custom_kind_of(node);
     const struct ggml_tensor * kernel = kind == GG_CUSTOM_CONV_2D_BACK_KERNEL ? node : node->src[0];
@@ -59,7 +65,7 @@ static struct conv conv_of(const struct ggml_tensor * node) {
         .output   = output->data,
     };
     c.block_channels = gg_min(c.channels, gg_max(1, BLOCK_TAPS / c.taps));
-    c.block_pixels   = gg_min(c.pixels, gg_max(1, BLOCK_ELEMENTS / (c.block_channels * c.taps) / BLOCK_PIXELS) * BLOCK_PIXELS);
+    c.block_pixels   = gg_min(c.pixels, pixels_that_fit(c.block_channels * c.taps));
     c.channel_blocks = gg_ceil_div(c.channels, c.block_channels);
     c.pixel_blocks   = gg_ceil_div(c.pixels, c.block_pixels);
     return c;

@@ -8,9 +8,11 @@ enum {
     TILE_COLS  = 6,
     BLOCK_K    = 32 * LANES, // a multiple of every quantized block size
     BLOCK_ROWS = 16 * LANES,
+    PANEL_SIZE = TILE_ROWS * (BLOCK_K + 1), // the gap keeps panels out of each other's cache sets
+    BLOCK_SIZE = BLOCK_ROWS / TILE_ROWS * PANEL_SIZE,
 };
 
-_Static_assert((BLOCK_ROWS + LANES) * BLOCK_K * sizeof(float) <= GG_PRODUCT_OWN_BYTES, "the scratch holds a block and LANES decoded rows");
+_Static_assert((BLOCK_SIZE + LANES * BLOCK_K) * sizeof(float) <= GG_PRODUCT_OWN_BYTES, "the scratch holds a block and LANES decoded rows");
 
 // Loads the columns of a block of rows <= LANES rows that are step bytes apart. Lanes from rows on repeat the last row.
 INLINE void load_transposed(vec v[LANES], const char * from, int64_t step, int rows, mask columns) {
@@ -25,11 +27,27 @@ INLINE void load_transposed(vec v[LANES], const char * from, int64_t step, int r
 LOOP void pack_transposed(const char * from, int64_t step, int rows, int64_t k, float * to, int64_t to_step) {
     for (int64_t p = 0; p < k; p += LANES) {
         vec v[LANES];
+        // Fetches a row of the next call, which reads too many at once for the processor to foresee.
+        UNROLLED for (int line = 0; line < LANES * LANES; line += GG_CACHE_LINE / sizeof(float)) {
+            const int64_t ahead = p * LANES + line;
+            __builtin_prefetch((const float *) (from + (LANES + ahead / BLOCK_K) * step) + ahead % BLOCK_K, 0, 2);
+        }
         load_transposed(v, from + p * sizeof(float), step, rows, first(k - p));
         // BLOCK_K is a multiple of LANES, so the panel has room for the columns past k.
         UNROLLED for (int i = 0; i < LANES; i++) {
             store(to + (p + i) * to_step, v[i]);
         }
+    }
+}
+
+// Packs k columns of m adjacent elements that are step bytes apart.
+LOOP void pack_columns(const char * from, int64_t step, int64_t m, int64_t k, float * block) {
+    enum { COLUMNS_AHEAD = 6 };
+    for (; k > 0; k--, from += step, block += TILE_ROWS) {
+        EACH_VECTOR(m, {
+            __builtin_prefetch((const float *) (from + COLUMNS_AHEAD * step) + here.at);
+            store(block + (size_t) here.at / TILE_ROWS * PANEL_SIZE + (size_t) here.at % TILE_ROWS, get(here, (const float *) from));
+        });
     }
 }
 
@@ -39,19 +57,14 @@ LOOP void pack_block(const struct gg_gemm * g, int64_t i0, int64_t m, int64_t p0
     const char *           corner = a.data + i0 * a.step + (g->decode ? p0 / g->block_size : p0) * a.k_step;
 
     if (!g->decode && a.step == sizeof(float)) {
-        for (int64_t p = 0; p < k; p++) {
-            for (int64_t i = 0; i < m; i += LANES) {
-                store(block + i / TILE_ROWS * TILE_ROWS * BLOCK_K + p * TILE_ROWS + i % TILE_ROWS,
-                      load_if(first(m - i), (const float *) (corner + p * a.k_step) + i));
-            }
-        }
+        pack_columns(corner, a.k_step, m, k, block);
         return;
     }
-    float * const staged = block + BLOCK_ROWS * BLOCK_K;
+    float * const staged = block + BLOCK_SIZE;
     for (int64_t i = 0; i < m; i += LANES) {
         const int    rows = gg_min(LANES, m - i);
         const char * from = corner + i * a.step;
-        float *      to   = block + i / TILE_ROWS * TILE_ROWS * BLOCK_K + i % TILE_ROWS;
+        float *      to   = block + i / TILE_ROWS * PANEL_SIZE + i % TILE_ROWS;
         if (!g->decode && a.k_step == sizeof(float)) {
             pack_transposed(from, a.step, rows, k, to, TILE_ROWS);
             continue;
@@ -148,7 +161,7 @@ LOOP void gemm(const struct gg_gemm * g, float * block) {
                 t.b.data = g->b.data + j * g->b.step + p0 * g->b.k_step;
                 for (int64_t i = 0; i < m; i += TILE_ROWS) {
                     t.rows   = gg_min(TILE_ROWS, m - i);
-                    t.a.data = g->a_is_packed ? g->a.data + (i0 + i) * g->a.step + p0 * g->a.k_step : (char *) (block + i * BLOCK_K);
+                    t.a.data = g->a_is_packed ? g->a.data + (i0 + i) * g->a.step + p0 * g->a.k_step : (char *) (block + i / TILE_ROWS * PANEL_SIZE);
                     t.c      = g->c + i0 + i + j * g->ldc;
                     multiply_tile(&t);
                 }

@@ -114,7 +114,13 @@ static void map_elements(const struct gg_team * team, const struct ggml_tensor *
     gg_walk_map(team, &walk, map);
 }
 
-struct gg_plan gg_plan_map(const struct ggml_tensor * node) {
-    struct gg_walk walk;
-    return (struct gg_plan){ .kernel = describe(node, &walk) != GG_MAP_NONE ? map_elements : NULL };
+// Of these functions, ggml has vector code for SiLU alone. Its shorter series makes it a tenth faster than ours.
+static bool ggml_is_faster(enum gg_map map, enum gg_level level) {
+    return (map == GG_MAP_SILU || map == GG_MAP_SWIGLU) && (level == GG_AVX512 ? gg_ggml_has_avx512() : gg_ggml_has_avx2());
+}
+
+struct gg_plan gg_plan_map(const struct ggml_tensor * node, enum gg_level level) {
+    struct gg_walk    walk;
+    const enum gg_map map = describe(node, &walk);
+    return (struct gg_plan){ .kernel = map == GG_MAP_NONE || ggml_is_faster(map, level) ? NULL : map_elements };
 }

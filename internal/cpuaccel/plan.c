@@ -12,7 +12,7 @@ static bool operands_are_plain(const struct ggml_tensor * node) {
     return !ggml_is_empty(node);
 }
 
-static struct gg_plan plan_vector_op(const struct ggml_tensor * node) {
+static struct gg_plan plan_vector_op(const struct ggml_tensor * node, enum gg_level level) {
     switch (node->op) {
     case GGML_OP_CPY:
     case GGML_OP_CONT:
@@ -37,7 +37,7 @@ static struct gg_plan plan_vector_op(const struct ggml_tensor * node) {
     case GGML_OP_OPT_STEP_SGD:
         return gg_plan_optimizer(node);
     default:
-        return gg_plan_map(node);
+        return gg_plan_map(node, level);
     }
 }
 
@@ -54,7 +54,7 @@ static struct gg_plan plan_by_op(const struct ggml_tensor * node, enum gg_level 
     case GGML_OP_POOL_2D_BACK:
         return gg_plan_pool(node);
     default:
-        return level == GG_PORTABLE ? (struct gg_plan){ 0 } : plan_vector_op(node);
+        return level == GG_PORTABLE ? (struct gg_plan){ 0 } : plan_vector_op(node, level);
     }
 }
 
