@@ -75,6 +75,15 @@ static bool broadcasts_to(const struct ggml_tensor * t, const struct ggml_tensor
     return t->type == GGML_TYPE_F32;
 }
 
+// Returns the form of map that suits the steps of the walk's runs, or GG_MAP_NONE.
+static enum gg_map for_steps(enum gg_map map, const struct gg_walk * walk, bool binary) {
+    const int64_t a_step = walk->arrays[GG_WALK_A].step[0], last = binary ? walk->arrays[GG_WALK_B].step[0] : a_step;
+    if (walk->arrays[GG_WALK_RESULT].step[0] != sizeof(float) || (binary && a_step != sizeof(float))) {
+        return GG_MAP_NONE;
+    }
+    return last == sizeof(float) ? map : last == 0 ? with_constant_operand(map) : GG_MAP_NONE;
+}
+
 // Returns the map and the walk that compute the node, or GG_MAP_NONE.
 static enum gg_map describe(const struct ggml_tensor * node, struct gg_walk * walk) {
     const enum gg_map map = map_of(node);
@@ -96,16 +105,13 @@ static enum gg_map describe(const struct ggml_tensor * node, struct gg_walk * wa
         return GG_MAP_NONE;
     }
     *walk = gg_walk_of(node->ne, gg_array_of(node), a, b);
-    if (walk->ne[0] == 1) {
+
+    const enum gg_map along_runs = for_steps(map, walk, halves || second != NULL);
+    if (along_runs == GG_MAP_NONE && node->ne[0] == 1) {
+        gg_walk_singly(walk);
         return map;
     }
-
-    const int64_t a_step = walk->arrays[GG_WALK_A].step[0];
-    const int64_t last   = halves || second != NULL ? walk->arrays[GG_WALK_B].step[0] : a_step;
-    if (walk->arrays[GG_WALK_RESULT].step[0] != sizeof(float) || (second != NULL && a_step != sizeof(float))) {
-        return GG_MAP_NONE;
-    }
-    return last == sizeof(float) ? map : last == 0 ? with_constant_operand(map) : GG_MAP_NONE;
+    return along_runs;
 }
 
 static void map_elements(const struct gg_team * team, const struct ggml_tensor * node) {

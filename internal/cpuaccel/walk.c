@@ -32,6 +32,16 @@ struct gg_walk gg_walk_of(const int64_t ne[GGML_MAX_DIMS], struct gg_array resul
     return w;
 }
 
+void gg_walk_singly(struct gg_walk * w) {
+    for (int d = GGML_MAX_DIMS - 1; d > 0; d--) {
+        w->ne[d] = w->ne[d - 1];
+        for (int i = 0; i < GG_WALK_ARRAYS; i++) {
+            w->arrays[i].step[d] = w->arrays[i].step[d - 1];
+        }
+    }
+    w->ne[0] = 1;
+}
+
 static inline void * element(const struct gg_array * a, const int64_t at[GGML_MAX_DIMS]) {
     return a->data + at[0] * a->step[0] + at[1] * a->step[1] + at[2] * a->step[2] + at[3] * a->step[3];
 }

@@ -22,7 +22,10 @@ struct gg_array gg_array_of(const struct ggml_tensor * t);
 // Returns the walk with dimensions of one element left out, and with neighbours merged where every array allows it.
 struct gg_walk gg_walk_of(const int64_t ne[GGML_MAX_DIMS], struct gg_array result, struct gg_array a, struct gg_array b);
 
-// Calls loop for this thread's share of the elements, along the walk's first dimension.
+// Makes each element of a walk of at most three dimensions a run of its own.
+void gg_walk_singly(struct gg_walk * walk);
+
+// Computes map for this thread's share of the elements, along the walk's first dimension.
 void gg_walk_map(const struct gg_team * team, const struct gg_walk * walk, enum gg_map map);
 
 // Fewer elements than this are not worth another thread.

@@ -1,0 +1,258 @@
+package ggml
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/floats"
+)
+
+func (g grid) apply(f func(x float64) float64) grid {
+	return newGrid(g.ne, func(i [4]int) float64 { return f(g.at(i)) })
+}
+
+func (g grid) zip(h grid, f func(x, y float64) float64) grid {
+	return newGrid(g.ne, func(i [4]int) float64 { return f(g.at(i), h.at(i)) })
+}
+
+func exactSigmoid(x float64) float64   { return 1 / (1 + math.Exp(-x)) }
+func exactRelu(x float64) float64      { return max(x, 0) }
+func exactSilu(x float64) float64      { return x * exactSigmoid(x) }
+func exactGeluQuick(x float64) float64 { return x * exactSigmoid(1.702*x) }
+func exactGeluErf(x float64) float64   { return x * math.Erfc(-x/math.Sqrt2) / 2 }
+
+func exactGelu(x float64) float64 {
+	return x * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) / 2
+}
+
+// tabulated is the tolerance for what ggml looks up in a table of F16 values.
+const tabulated = 3e-3
+
+func TestAcceleratedActivations(t *testing.T) {
+	const relative = 1e-36 // a floor that asks for every digit, however small the result
+	cases := []struct {
+		name         string
+		op           func(*Context, *Tensor) *Tensor
+		want         func(float64) float64
+		floor, plain float64
+	}{
+		{"neg", (*Context).Neg, func(x float64) float64 { return -x }, 0, 0},
+		{"sqr", (*Context).Sqr, func(x float64) float64 { return x * x }, 0, 0},
+		{"sqrt", (*Context).Sqrt, math.Sqrt, 0, 0},
+		{"step", (*Context).Step, func(x float64) float64 { return max(0, min(1, math.Ceil(x))) }, 0, 0},
+		{"relu", (*Context).Relu, exactRelu, 0, 0},
+		{"leaky relu", func(c *Context, a *Tensor) *Tensor { return c.LeakyRelu(a, 0.25, false) }, func(x float64) float64 { return max(x, x/4) }, 0, 0},
+		{"scale", func(c *Context, a *Tensor) *Tensor { return c.Scale(a, -3) }, func(x float64) float64 { return -3 * x }, 0, 0},
+		{"scale and bias", func(c *Context, a *Tensor) *Tensor { return c.ScaleBias(a, 3, 1) }, func(x float64) float64 { return 3*x + 1 }, 1, 1e-6},
+		{"elu", (*Context).Elu, func(x float64) float64 { return max(x, 0) + math.Expm1(min(x, 0)) }, relative, 1e-6},
+		{"exp", (*Context).Exp, func(x float64) float64 { return float64(float32(math.Exp(x))) }, relative, 1e-6},
+		{"tanh", (*Context).Tanh, math.Tanh, relative, 1e-6},
+		{"sigmoid", (*Context).Sigmoid, exactSigmoid, 1e-30, 1e-6},
+		{"silu", (*Context).Silu, exactSilu, 1e-28, 1e-6},
+		{"gelu", (*Context).Gelu, exactGelu, 0.3, tabulated},
+		{"gelu erf", (*Context).GeluErf, exactGeluErf, 1, 2e-6},
+		{"gelu quick", (*Context).GeluQuick, exactGeluQuick, 0.3, tabulated},
+	}
+	checkKernels(t, func(r *trial) {
+		r.spread = []float64{1e-4, 1, 12, 120}[r.pick(0, 3)]
+		a, x := r.operand(TypeF32, r.shape())
+		for _, tc := range cases {
+			r.floor, r.plainTolerance = tc.floor, tc.plain
+			y := r.of(func(a *Tensor) *Tensor { return tc.op(r.Context, a) }, a)
+			r.expect(y, x.apply(tc.want))
+			require.NoError(r.t, y.SetName(tc.name))
+		}
+	})
+}
+
+func TestAcceleratedGatedUnits(t *testing.T) {
+	ops := []GluOp{GluOpReglu, GluOpSwiglu, GluOpGeglu, GluOpGegluErf, GluOpGegluQuick}
+	activations := []func(float64) float64{exactRelu, exactSilu, exactGelu, exactGeluErf, exactGeluQuick}
+	checkKernels(t, func(r *trial) {
+		which := r.pick(0, len(ops)-1)
+		gated := func(x, gate float64) float64 { return activations[which](x) * gate }
+		r.plainTolerance = tabulated
+
+		ne := r.shape()
+		a, x := r.operand(TypeF32, ne)
+		b, y := r.operand(TypeF32, ne)
+		r.expect(r.of2(func(a, b *Tensor) *Tensor { return r.GluSplit(a, b, ops[which]) }, a, b), x.zip(y, gated))
+		r.expect(r.of2(r.SiluBack, b, a), x.zip(y, func(x, dy float64) float64 { return dy * exactSigmoid(x) * (1 + x*exactSigmoid(-x)) }))
+
+		both, z := r.operand(TypeF32, [4]int{2 * ne[0], ne[1], ne[2], ne[3]})
+		swapped := r.coin()
+		r.expect(r.of(func(a *Tensor) *Tensor { return r.Glu(a, ops[which], swapped) }, both), newGrid(ne, func(i [4]int) float64 {
+			if swapped {
+				return gated(z.row(i)[i[0]+ne[0]], z.row(i)[i[0]])
+			}
+			return gated(z.row(i)[i[0]], z.row(i)[i[0]+ne[0]])
+		}))
+	})
+}
+
+// part returns a shape that repeats to ne: each dimension is whole, 1, or now and then half.
+func (r *trial) part(ne [4]int) [4]int {
+	for d, n := range ne {
+		switch choice := r.pick(0, 8); {
+		case choice < 4:
+			ne[d] = 1
+		case choice == 4 && n%2 == 0:
+			ne[d] = n / 2
+		}
+	}
+	return ne
+}
+
+func TestAcceleratedArithmetic(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		r.floor, r.plainTolerance = 0, 0
+		a, x := r.operand(TypeF32, r.shape())
+		b, y := r.operand(TypeF32, r.part(x.ne))
+		r.expect(r.of2(r.Add, a, b), x.zip(y, func(x, y float64) float64 { return x + y }))
+		r.expect(r.of2(r.Sub, a, b), x.zip(y, func(x, y float64) float64 { return x - y }))
+		r.expect(r.of2(r.Mul, a, b), x.zip(y, func(x, y float64) float64 { return x * y }))
+		r.expect(r.of2(r.Div, a, b), x.zip(y, func(x, y float64) float64 { return x / y }))
+		r.expect(r.of2(r.Repeat, b, a), x.zip(y, func(_, y float64) float64 { return y }))
+
+		target, z := r.packed(TypeF32, x.ne)
+		r.expect(r.of2(r.AddInplace, target, b), z.zip(y, func(x, y float64) float64 { return x + y }))
+	})
+}
+
+func TestAcceleratedSums(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		ne := r.shape()
+		ne[2], ne[3] = r.size(11), r.size(4)
+		a, x := r.operand(TypeF32, ne)
+		r.floor = 2 * math.Sqrt(float64(len(x.values)))
+		sumTo := func(ne [4]int) grid {
+			sums := zeroGrid(ne)
+			x.each(func(i [4]int, v float64) { *sums.ref(i) += v })
+			return sums
+		}
+		like, _ := r.packed(TypeF32, r.part(ne))
+		rows := sumTo([4]int{1, ne[1], ne[2], ne[3]})
+		r.expect(r.of2(r.RepeatBack, a, like), sumTo(like.Shape()))
+		r.expect(r.of(r.Sum, a), sumTo([4]int{1, 1, 1, 1}))
+		r.expect(r.of(r.SumRows, a), rows)
+		r.expect(r.of(r.Mean, a), rows.apply(func(sum float64) float64 { return sum / float64(ne[0]) }))
+	})
+}
+
+func TestAcceleratedCopies(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		types := []Type{TypeF32, TypeF32, TypeF16}
+		from, to := types[r.pick(0, 2)], types[r.pick(0, 2)]
+		r.plainTolerance, r.tolerance, r.floor = 0, 0, 0x1p-14
+		if to == TypeF16 {
+			r.tolerance = 0x1p-11
+		}
+		ne := [4]int{r.size(140), r.size(80), r.size(3), r.size(2)}
+		a, x := r.operand(from, ne)
+		r.expect(r.Cont(a), x)
+		r.expect(r.Cast(a, to), x)
+
+		target, _ := r.operand(to, ne)
+		r.expect(r.Cpy(a, target), x)
+		reshaped, _ := r.operand(to, [4]int{ne[1], ne[3], ne[0], ne[2]})
+		r.expect(r.Cpy(a, reshaped), grid{reshaped.Shape(), x.values})
+	})
+}
+
+func exactSoftMax(_ [4]int, row []float64) []float64 {
+	logSum := floats.LogSumExp(row)
+	for i, x := range row {
+		row[i] = math.Exp(x - logSum)
+	}
+	return row
+}
+
+func TestAcceleratedSoftMax(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		r.spread, r.floor, r.tolerance = []float64{1, 20, 1e9}[r.pick(0, 2)], 1e-3, 5e-6
+		ne := r.shape()
+		a, x := r.operand(TypeF32, ne)
+		r.expect(r.of(r.SoftMax, a), x.mapRows(exactSoftMax))
+		r.expect(r.SoftMaxExt(r.Cont(a), nil, -0.25, 0), x.apply(func(x float64) float64 { return -x / 4 }).mapRows(exactSoftMax))
+		if r.spread > 20 {
+			return
+		}
+
+		column := -1
+		mask := r.leaf([]Type{TypeF32, TypeF16}[r.pick(0, 1)], [4]int{ne[0], ne[1] + r.pick(0, 1), []int{1, ne[2]}[r.pick(0, 1)], 1}, func() float32 {
+			if column++; column%ne[0] > 0 && r.coin() {
+				return float32(math.Inf(-1))
+			}
+			return r.value()
+		})
+		r.expect(r.SoftMaxExt(r.Cont(a), mask, 0.5, 0), x.zip(r.read(mask), func(x, m float64) float64 { return x/2 + m }).mapRows(exactSoftMax))
+	})
+}
+
+func TestAcceleratedCrossEntropy(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		r.spread = 8
+		logits, x := r.operand(TypeF32, r.shape())
+		labels := r.leaf(TypeF32, x.ne, func() float32 { return float32(r.pick(0, 2)) / float32(x.ne[0]) })
+		y, rows := r.read(labels), float64(len(x.values)/x.ne[0])
+		p := x.mapRows(exactSoftMax)
+		loss := -floats.Dot(p.apply(math.Log).values, y.values) / rows
+		r.expect(r.of2(r.CrossEntropyLoss, logits, labels), grid{[4]int{1, 1, 1, 1}, []float64{loss}})
+
+		seed := r.leaf(TypeF32, [4]int{1, 1, 1, 1}, func() float32 { return float32(2 * rows) })
+		r.expect(r.crossEntropyLossBack(seed, r.Cont(logits), labels), p.zip(y, func(p, y float64) float64 { return 2 * (p - y) }))
+	})
+}
+
+func TestAcceleratedNormsAndRowGradients(t *testing.T) {
+	const eps = 0x1p-6
+	checkKernels(t, func(r *trial) {
+		a, x := r.operand(TypeF32, r.shape())
+		grad, dy := r.operand(TypeF32, x.ne)
+		n := float64(x.ne[0])
+		r.floor = 2 * math.Sqrt(n+20)
+		rms := func(row []float64) float64 { return math.Sqrt(floats.Dot(row, row)/n + eps) }
+		normalize := func(_ [4]int, row []float64) []float64 { return floats.ScaleTo(row, 1/rms(row), row) }
+
+		r.expect(r.of(func(a *Tensor) *Tensor { return r.RMSNorm(a, eps) }, a), x.mapRows(normalize))
+		r.expect(r.of(func(a *Tensor) *Tensor { return r.Norm(a, eps) }, a), x.mapRows(func(i [4]int, row []float64) []float64 {
+			floats.AddConst(-floats.Sum(row)/n, row)
+			return normalize(i, row)
+		}))
+		r.expect(r.of2(func(grad, a *Tensor) *Tensor { return r.RMSNormBack(grad, a, eps) }, grad, a), dy.mapRows(func(i [4]int, dx []float64) []float64 {
+			y := normalize(i, slices.Clone(x.row(i)))
+			floats.AddScaled(dx, -floats.Dot(dx, y)/n, y)
+			return floats.ScaleTo(dx, 1/rms(x.row(i)), dx)
+		}))
+		r.expect(r.SoftMaxExtBack(r.Cont(grad), r.Cont(a), 0.5, 0), dy.mapRows(func(i [4]int, dx []float64) []float64 {
+			floats.AddConst(-floats.Dot(dx, x.row(i)), dx)
+			return floats.ScaleTo(dx, 0.5, floats.MulTo(dx, dx, x.row(i)))
+		}))
+	})
+}
+
+func TestAcceleratedOptimizerSteps(t *testing.T) {
+	const rate, beta1, beta2, eps, decay, unbias1, unbias2 = 0.125, 0.875, 0.96875, 0x1p-10, 0.5, 3, 5
+	checkKernels(t, func(r *trial) {
+		settings := func(values ...float32) *Tensor {
+			i := -1
+			return r.leaf(TypeF32, [4]int{len(values), 1, 1, 1}, func() float32 { i++; return values[i] })
+		}
+		weights, w := r.packed(TypeF32, r.shape())
+		grad, g := r.packed(TypeF32, w.ne)
+		r.expect(r.optStepSGD(weights, grad, settings(rate, decay)), w.zip(g, func(w, g float64) float64 { return w - rate*(decay*w+g) }))
+
+		weights, w = r.packed(TypeF32, w.ne)
+		means, m := r.packed(TypeF32, w.ne)
+		squares := r.leaf(TypeF32, w.ne, r.random.Float32)
+		m = m.zip(g, func(m, g float64) float64 { return beta1*m + (1-beta1)*g })
+		v := r.read(squares).zip(g, func(v, g float64) float64 { return beta2*v + (1-beta2)*g*g })
+		step := m.zip(v, func(m, v float64) float64 { return unbias1 * m / (math.Sqrt(unbias2*v) + eps) })
+		r.expect(r.optStepAdamW(weights, grad, means, squares, settings(rate, beta1, beta2, eps, decay, unbias1, unbias2)),
+			w.zip(step, func(w, step float64) float64 { return w - rate*(decay*w+step) }))
+		r.expect(means, m)
+		r.expect(squares, v)
+	})
+}
