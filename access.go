@@ -83,7 +83,11 @@ func findValues(uses []use) error {
 		if err := u.tensor.check(); err != nil {
 			return err
 		}
-		if d := u.tensor.ctx.dyn; d != nil && u.mode&modeWrite != 0 {
+		d := u.tensor.ctx.dyn
+		if d != nil && i == 0 {
+			d.clock += readTicks // once, so that the operands of one call do not evict each other
+		}
+		if d != nil && u.mode&modeWrite != 0 {
 			if err := d.prepareWrite(u.tensor); err != nil {
 				return err
 			}

@@ -137,18 +137,23 @@ func (t *Tensor) base() *Tensor {
 // inherit sets what the new node n takes from its operands.
 func (n *node) inherit(hidden bool) {
 	n.hidden = hidden
+	retained := 0
 	for _, in := range n.in {
 		if in == nil {
 			continue
 		}
 		n.tracked = n.tracked || in.tracked
 		n.mutable = n.mutable || in.mutable
-		n.depth = max(n.depth, 1+in.depth+len(in.host)/bytesPerStep)
+		n.depth = max(n.depth, 1+in.depth)
+		if !in.read {
+			retained += len(in.host)
+		}
 		if !n.isView() {
 			in.root.read = true
 			in.root.consumed = in.root.consumed || !hidden
 		}
 	}
+	n.depth += min(retained/bytesPerStep, maxDepth/16)
 	n.tracked = n.tracked && !n.detached
 }
 

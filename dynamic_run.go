@@ -334,7 +334,6 @@ func (d *dynamic) upload(n *node, a *arena, home *Backend) error {
 // materialize gives the root of n a block that holds its value, for use outside a plan.
 func (d *dynamic) materialize(n *node) error {
 	if root := n.root; root.block == nil {
-		// The clock stands still, so that the other operands of the same call keep their blocks.
 		if err := d.evaluate(request{targets: []*node{root}}); err != nil {
 			return err
 		}
