@@ -108,6 +108,23 @@ func isFloat(n *node) bool {
 	return true
 }
 
+// variesWith reports whether a small change to operand i can change n's value.
+// That is not so for an operand that lends only its shape, or for a step function.
+func variesWith(n *node, i int) bool {
+	if n.in[i] == nil {
+		return false
+	}
+	switch n.fn {
+	case ops.FnFill, ops.FnStep, ops.FnSgn, ops.FnFloor, ops.FnFloorInplace, ops.FnCeil, ops.FnCeilInplace, ops.FnRound, ops.FnRoundInplace:
+		return false
+	case ops.FnCpy, ops.FnIm2colBack:
+		return i == 0
+	case ops.FnIm2col:
+		return i == 1
+	}
+	return slices.Contains(n.slots[:], int8(i)) //nolint:gosec // below MaxOperands
+}
+
 // A backwardPass carries a gradient from one result to the nodes behind it.
 type backwardPass struct {
 	c      *Context
@@ -160,8 +177,8 @@ func (b *backwardPass) walk(start *node) {
 			}
 			continue
 		}
-		for _, in := range top.node.in {
-			top.live = top.live || !top.stop && in != nil && b.visitOf(in).live
+		for i, in := range top.node.in {
+			top.live = top.live || !top.stop && variesWith(top.node, i) && b.visitOf(in).live
 		}
 		top.live = top.live && isFloat(top.node)
 		b.index[top.node] = len(b.order)
@@ -199,7 +216,7 @@ func (b *backwardPass) run(seed *Tensor) error {
 func (b *backwardPass) pullBack(p *pullback) error {
 	rule := ruleFor(p.node.fn)
 	for i, in := range p.node.in {
-		if in == nil || !b.visitOf(in).live {
+		if !variesWith(p.node, i) || !b.visitOf(in).live {
 			continue
 		}
 		if rule == nil {
@@ -227,8 +244,8 @@ func (b *backwardPass) pullBack(p *pullback) error {
 func checkNotOnlyThroughIntegers(loss, n *node) error {
 	pass := (*Context).newBackwardPass(nil, loss, func(m *node) (bool, bool) { return m == n, false })
 	for _, v := range pass.order {
-		for _, in := range v.node.in {
-			if in != nil && !v.stop && !isFloat(v.node) && pass.visitOf(in).live {
+		for i, in := range v.node.in {
+			if !v.stop && variesWith(v.node, i) && !isFloat(v.node) && pass.visitOf(in).live {
 				return fault.New(ErrNoGradient, "%v gives integers, so it has no gradient", v.node.fn)
 			}
 		}

@@ -24,9 +24,22 @@ func init() {
 		},
 		ops.FnConvTranspose1D: convTranspose1DRule,
 		ops.FnIm2col:          im2colRule,
-		ops.FnPool1D:          pool1DRule,
+		ops.FnIm2colBack: func(p *pullback, _ int) *Tensor {
+			a := p.node.args.Ints
+			return p.Im2col(p.like(1), p.g(), a[0], a[1], a[2], a[3], a[4], a[5], a[6] != 0, TypeF32)
+		},
+		ops.FnPool1D: pool1DRule,
 		ops.FnPool2D: func(p *pullback, _ int) *Tensor {
 			return p.apply(ops.FnPool2DBack, p.node.args, p.g(), p.pooled())
+		},
+		ops.FnPool2DBack: func(p *pullback, i int) *Tensor {
+			switch {
+			case PoolOp(p.node.args.Ints[0]) == OpPoolMax:
+				return p.refuse("for max pooling, so that op has no second derivative")
+			case i == 0:
+				return p.apply(ops.FnPool2D, p.node.args, p.g())
+			}
+			return nil
 		},
 		ops.FnUpscale: upscaleRule,
 	})
@@ -58,10 +71,7 @@ func convTranspose1DRule(p *pullback, i int) *Tensor {
 	return p.reshape(p.convForward(geometry, other, g), p.ne(1))
 }
 
-func im2colRule(p *pullback, i int) *Tensor {
-	if i == 0 {
-		return nil // the kernel lends only its shape
-	}
+func im2colRule(p *pullback, _ int) *Tensor {
 	a := p.node.args.Ints
 	return p.im2colBack(p.g(), p.f32(p.like(0)), a[0], a[1], a[2], a[3], a[4], a[5], a[6] != 0, p.ne(1)[0], p.ne(1)[1])
 }

@@ -59,14 +59,8 @@ func init() {
 		ops.FnGeluErf:   gateRule(GluOpGegluErf),
 		ops.FnGeluQuick: gateRule(GluOpGegluQuick),
 		ops.FnSiluBack:  siluBackRule,
-
-		ops.FnStep: flatRule, ops.FnSgn: flatRule, ops.FnFill: flatRule,
-		ops.FnFloor: flatRule, ops.FnCeil: flatRule, ops.FnRound: flatRule,
 	})
 }
-
-// flatRule is for ops whose derivative is zero wherever it exists.
-func flatRule(*pullback, int) *Tensor { return nil }
 
 func addRule(p *pullback, i int) *Tensor { return p.sumTo(p.incoming, p.like(i)) }
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/ops"
 )
 
 // A static graph with in-place ops runs its nodes in the order in which they
@@ -58,14 +57,10 @@ func (b *backwardPass) findWrites() error {
 // that op's result as its operand, since the gradient would miss the write.
 // An update of a parameter or a wanted leaf is no such case: the gradient is for its new value.
 func (b *backwardPass) checkReads(n *node) error {
-	if n.isView() || n.fn == ops.FnFill {
-		return nil
-	}
-	for _, slot := range n.slots {
-		if slot < 0 || n.fn == ops.FnCpy && slot == 1 {
+	for i, in := range n.in {
+		if n.isView() || !variesWith(n, i) {
 			continue
 		}
-		in := n.in[slot]
 		if wanted, _ := b.role(in.root); in.source().isLeaf() && (wanted || isParam(in.root)) {
 			continue
 		}

@@ -11,8 +11,9 @@ import (
 const f32Size = 4
 
 // A rule returns the gradient for operand i of p.node, as F32 in the operand's
-// shape and any layout, or nil where it is zero. It is asked only for float
-// operands that lead to a wanted tensor. An in-place op has the rule of its
+// shape and any layout, or nil where it is zero. It is asked only for
+// operands that the result varies with and that lead to a wanted tensor.
+// An in-place op has the rule of its
 // out-of-place form.
 type rule func(p *pullback, i int) *Tensor
 

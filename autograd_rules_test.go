@@ -398,28 +398,28 @@ func imageGradCases() []gradCase {
 		pool2D := func(op ggml.PoolOp, reduce func([]float64) float64) gradCase {
 			return wholeGradCase(fmt.Sprint("Pool2D ", op, w), dims[1],
 				func(c *C, x *T) *T { return c.Pool2D(x, op, 3, 2, s[0], s[1], p[0], p[1]) },
-				func(x ref64.T) ref64.T { return x.Pool2D(3, 2, pooling, reduce) }).firstOrder()
+				func(x ref64.T) ref64.T { return x.Pool2D(3, 2, pooling, reduce) })
 		}
 		pool1D := func(op ggml.PoolOp, reduce func([]float64) float64) gradCase {
 			return wholeGradCase(fmt.Sprint("Pool1D ", op, w), []int{7, 2, 2}, func(c *C, x *T) *T { return c.Pool1D(x, op, 3, s[0], p[0]) },
-				func(x ref64.T) ref64.T { return x.Pool2D(3, 1, line, reduce) }).firstOrder()
+				func(x ref64.T) ref64.T { return x.Pool2D(3, 1, line, reduce) })
 		}
 		cases = append(cases,
 			binaryGradCase(fmt.Sprint("Conv2DDirect ", w), dims, func(c *C, k, x *T) *T { return c.Conv2DDirect(k, x, s[0], s[1], p[0], p[1], d[0], d[1]) }, conv),
-			binaryGradCase(fmt.Sprint("Conv2D ", w), dims, func(c *C, k, x *T) *T { return c.Conv2D(k, x, s[0], s[1], p[0], p[1], d[0], d[1]) }, conv).firstOrder(),
+			binaryGradCase(fmt.Sprint("Conv2D ", w), dims, func(c *C, k, x *T) *T { return c.Conv2D(k, x, s[0], s[1], p[0], p[1], d[0], d[1]) }, conv),
 			binaryGradCase(fmt.Sprint("Conv1D ", w), gradDims{{3, 2, 4}, {7, 2}}, func(c *C, k, x *T) *T { return c.Conv1D(k, x, s[0], p[0], d[0]) },
 				func(k, x ref64.T) ref64.T {
 					y := x.Reshape(7, 1, 2).Conv2D(k.Reshape(3, 1, 2, 4), ref64.Window{Stride: line.Stride, Pad: line.Pad, Dilation: d})
 					return y.Reshape(y.Ne[0], 4)
-				}).firstOrder(),
+				}),
 			binaryGradCase(fmt.Sprint("ConvTranspose1D ", s[0]), gradDims{{3, 2, 4}, {5, 4}}, func(c *C, k, x *T) *T { return c.ConvTranspose1D(k, x, s[0], 0, 1) },
 				func(k, x ref64.T) ref64.T {
 					return ref64.New(ref64.Shape(4*s[0]+3, 2), func(i ref64.Index) float64 {
 						return ref64.New(x.Ne, func(j ref64.Index) float64 { return x.At(j) * k.AtOrZero(ref64.Index{i[0] - j[0]*s[0], i[1], j[1]}) }).Total()
 					})
 				}),
-			pool2D(ggml.OpPoolMax, slices.Max), pool2D(ggml.OpPoolAvg, func(v []float64) float64 { return total(v) / 6 }),
-			pool1D(ggml.OpPoolMax, slices.Max), pool1D(ggml.OpPoolAvg, func(v []float64) float64 { return total(v) / float64(len(v)) }))
+			pool2D(ggml.OpPoolMax, slices.Max).firstOrder(), pool2D(ggml.OpPoolAvg, func(v []float64) float64 { return total(v) / 6 }),
+			pool1D(ggml.OpPoolMax, slices.Max).firstOrder(), pool1D(ggml.OpPoolAvg, func(v []float64) float64 { return total(v) / float64(len(v)) }))
 	}
 	for mode, weight := range map[ggml.ScaleMode]func(float64) float64{
 		ggml.ScaleModeNearest:  func(d float64) float64 { return max(math.Copysign(1, 0.5-d), 0) },
@@ -432,7 +432,7 @@ func imageGradCases() []gradCase {
 		},
 	} {
 		cases = append(cases, wholeGradCase(fmt.Sprint("Upscale ", mode), []int{4, 3, 2}, func(c *C, x *T) *T { return c.Upscale(x, 3, mode) },
-			func(x ref64.T) ref64.T { return x.Interpolate(0, 3, weight).Interpolate(1, 3, weight) }).firstOrder())
+			func(x ref64.T) ref64.T { return x.Interpolate(0, 3, weight).Interpolate(1, 3, weight) }))
 	}
 	return cases
 }

@@ -29,9 +29,9 @@ func init() {
 			return p.writtenPart()
 		},
 
-		ops.FnRepeat:     firstOnly(func(p *pullback) *Tensor { return p.sumTo(p.incoming, p.like(0)) }),
-		ops.FnRepeat4D:   firstOnly(func(p *pullback) *Tensor { return p.sumTo(p.incoming, p.like(0)) }),
-		ops.FnRepeatBack: firstOnly(func(p *pullback) *Tensor { return p.Repeat(p.g(), p.like(0)) }),
+		ops.FnRepeat:     addRule,
+		ops.FnRepeat4D:   addRule,
+		ops.FnRepeatBack: func(p *pullback, _ int) *Tensor { return p.Repeat(p.g(), p.like(0)) },
 		ops.FnConcat: func(p *pullback, i int) *Tensor {
 			dim := p.node.args.Ints[0]
 			return p.slice(p.incoming, dim, i*p.ne(0)[dim], p.ne(i)[dim])
@@ -53,27 +53,12 @@ func init() {
 		ops.FnDiagMaskZero: diagMaskRule,
 
 		ops.FnGetRows:     getRowsRule,
-		ops.FnGetRowsBack: firstOnly(func(p *pullback) *Tensor { return p.GetRows(p.g(), p.raw(1)) }),
+		ops.FnGetRowsBack: func(p *pullback, _ int) *Tensor { return p.GetRows(p.g(), p.raw(1)) },
 		ops.FnSetRows:     setRowsRule,
 	})
 }
 
-// firstOnly makes the rule of an op that reads no float value but its first operand's.
-func firstOnly(grad func(*pullback) *Tensor) rule {
-	return func(p *pullback, i int) *Tensor {
-		if i > 0 {
-			return nil
-		}
-		return grad(p)
-	}
-}
-
-func copyRule(p *pullback, i int) *Tensor {
-	if i > 0 {
-		return nil // Cpy overwrites its destination unread
-	}
-	return p.reshape(p.incoming, p.ne(0))
-}
+func copyRule(p *pullback, _ int) *Tensor { return p.reshape(p.incoming, p.ne(0)) }
 
 func diagMaskRule(p *pullback, _ int) *Tensor { return p.DiagMaskZero(p.g(), p.node.args.Ints[0]) }
 

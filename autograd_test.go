@@ -272,7 +272,7 @@ func TestGradRefusals(t *testing.T) {
 		"Argmax gives integers": func(b *gradBuilder, x *T) *T {
 			return b.GetRows(b.floats(ref64.New(ref64.Shape(1, 4), ref64.Scalar(1).At)), b.Argmax(x))
 		},
-		"ool2DBack has no gradient rule": func(b *gradBuilder, x *T) *T {
+		"max pooling": func(b *gradBuilder, x *T) *T {
 			return b.grad(b.Sum(b.Sqr(b.Pool1D(x, ggml.OpPoolMax, 2, 2, 0))), x)[0]
 		},
 		"frequency factors": func(b *gradBuilder, x *T) *T {
