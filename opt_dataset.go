@@ -1,0 +1,206 @@
+package ggml
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/fault"
+)
+
+// OptDataset holds datapoints and their labels in host memory, and an order in
+// which to take them. Shuffling changes the order and leaves the tensors alone.
+type OptDataset struct {
+	ctx          *Context
+	data, labels *Tensor
+	shardSize    int
+
+	mu      sync.Mutex
+	shards  []int // the order of the whole shards; any datapoints left over come last
+	staging []byte
+}
+
+// OptDatasetInit returns a dataset of nData datapoints, all zero, of neDatapoint
+// elements and neLabel label elements each (ggml_opt_dataset_init). With neLabel
+// 0 it has no labels. Shuffling keeps runs of nDataShard datapoints together.
+func OptDatasetInit(typeData, typeLabel Type, neDatapoint, neLabel, nData, nDataShard int) (*OptDataset, error) {
+	d, err := newOptDataset(typeData, typeLabel, neDatapoint, neLabel, nData, nDataShard)
+	return d, newError(err)
+}
+
+func newOptDataset(typeData, typeLabel Type, neDatapoint, neLabel, nData, shardSize int) (*OptDataset, error) {
+	if neDatapoint < 1 || neLabel < 0 || nData < 1 || nData > math.MaxInt32 || shardSize < 1 {
+		return nil, fault.New(ErrShape, "%d datapoints of %d elements and %d label elements in shards of %d; "+
+			"only the labels may be empty, and the limit is %d datapoints", nData, neDatapoint, neLabel, shardSize, math.MaxInt32)
+	}
+	if neLabel == 0 {
+		typeLabel = TypeF32
+	}
+	data, dataErr := capi.NewDesc(typeData.c(), [4]int{neDatapoint, nData, 1, 1})
+	labels, labelErr := capi.NewDesc(typeLabel.c(), [4]int{neLabel, nData, 1, 1})
+	if err := cmp.Or(dataErr, labelErr, checkHostRoom(8*(nData/shardSize))); err != nil {
+		return nil, err
+	}
+	c, err := Init(align(data.NBytes()) + align(labels.NBytes()) + 2*tensorOverhead)
+	if err != nil {
+		return nil, err
+	}
+	d := &OptDataset{ctx: c, data: c.newLeaf(typeData, data.Ne), shardSize: shardSize, shards: make([]int, nData/shardSize)}
+	if neLabel > 0 {
+		d.labels = c.newLeaf(typeLabel, labels.Ne)
+	}
+	for i := range d.shards {
+		d.shards[i] = i
+	}
+	return d, nil
+}
+
+// Err returns ErrFreed if the dataset can no longer be used, and otherwise nil.
+func (d *OptDataset) Err() error { return newError(d.check()) }
+
+func (d *OptDataset) check() error {
+	if d == nil || d.ctx == nil {
+		return errNil("dataset")
+	}
+	if d.ctx.check() != nil {
+		return fault.New(ErrFreed, "the dataset was freed")
+	}
+	return nil
+}
+
+// Free releases the dataset's memory (ggml_opt_dataset_free).
+func (d *OptDataset) Free() {
+	if d != nil {
+		d.ctx.Free()
+	}
+}
+
+// Ndata returns the number of datapoints, or 0 once the dataset is freed (ggml_opt_dataset_ndata).
+func (d *OptDataset) Ndata() int {
+	if d.check() != nil {
+		return 0
+	}
+	return d.data.desc.Ne[1]
+}
+
+// Data returns the tensor to fill with one datapoint a row (ggml_opt_dataset_data).
+func (d *OptDataset) Data() *Tensor {
+	if err := d.check(); err != nil {
+		return &Tensor{err: newError(err)}
+	}
+	return d.data
+}
+
+// Labels returns the tensor to fill with one label a row, or nil if the dataset
+// has none (ggml_opt_dataset_labels). Labels for cross-entropy are one-hot.
+func (d *OptDataset) Labels() *Tensor {
+	if err := d.check(); err != nil {
+		return &Tensor{err: newError(err)}
+	}
+	return d.labels
+}
+
+// DatasetShuffle shuffles the first n datapoints of d's order, a whole number
+// of shards, or all of them if n is negative (ggml_opt_dataset_shuffle).
+func (o *Opt) DatasetShuffle(d *OptDataset, n int) error {
+	return newError(o.locked(func() error {
+		switch err := d.check(); {
+		case err != nil:
+			return err
+		case n < 0 || n == d.Ndata():
+			n = d.Ndata()
+		case n > d.Ndata():
+			return fault.New(ErrIndex, "cannot shuffle %d of %d datapoints", n, d.Ndata())
+		case n%d.shardSize != 0:
+			return fault.New(ErrShape, "%d datapoints are not a whole number of shards of %d", n, d.shardSize)
+		}
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		o.shuffler.Shuffle(d.shards[:n/d.shardSize])
+		return nil
+	}))
+}
+
+// GetBatch copies batch i of the dataset's order into data and labels, on any
+// device (ggml_opt_dataset_get_batch). The size of data decides how many
+// datapoints a batch has. labels is nil exactly if the dataset has none.
+func (d *OptDataset) GetBatch(data, labels *Tensor, i int) error {
+	size, err := d.batchSize(data, labels)
+	if err == nil && (i < 0 || i >= d.Ndata()/size) {
+		err = fault.New(ErrIndex, "%d datapoints make %d batches of %d, so there is no batch %d", d.Ndata(), d.Ndata()/size, size, i)
+	}
+	if err == nil {
+		err = d.load(data, labels, i*size, size)
+	}
+	return newError(err, data, labels)
+}
+
+// batchSize returns the number of datapoints that the tensors hold, if they suit the dataset.
+func (d *OptDataset) batchSize(data, labels *Tensor) (int, error) {
+	if err := cmp.Or(d.check(), data.check()); err != nil {
+		return 0, err
+	}
+	from := &d.data.desc
+	size := data.Nelements() / from.Ne[0]
+	switch {
+	case data.desc.Type != from.Type:
+		return 0, fault.New(ErrType, "the inputs are %v and the datapoints %v", data.desc.Type, from.Type)
+	case size == 0 || data.Nelements() != size*from.Ne[0]:
+		return 0, fault.New(ErrShape, "inputs of %v do not hold a whole number of datapoints of %d", &data.desc, from.Ne[0])
+	case labels == nil && d.labels == nil:
+		return size, nil
+	case labels == nil:
+		return 0, fault.New(ErrShape, "the dataset has labels, and nothing takes them")
+	case d.labels == nil:
+		return 0, fault.New(ErrShape, "the dataset has no labels")
+	}
+	if err := labels.check(); err != nil {
+		return 0, err
+	}
+	switch from = &d.labels.desc; {
+	case labels.desc.Type != from.Type:
+		return 0, fault.New(ErrType, "the dataset's labels are %v, not %v", from.Type, labels.desc.Type)
+	case labels.Nelements() != size*from.Ne[0]:
+		return 0, fault.New(ErrShape, "%d labels of %d elements do not fill %v", size, from.Ne[0], &labels.desc)
+	}
+	return size, nil
+}
+
+// load copies n datapoints of the order, from start, into tensors that passed
+// batchSize. Room left over is filled with the same datapoints again.
+func (d *OptDataset) load(data, labels *Tensor, start, n int) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err := d.gather(data, d.data, start, n); err != nil || labels == nil {
+		return err
+	}
+	return d.gather(labels, d.labels, start, n)
+}
+
+// gather collects the rows on the host, so that a device gets one transfer.
+func (d *OptDataset) gather(to, from *Tensor, start, n int) error {
+	size, row := to.desc.PackedSize(), from.desc.Nb[1]
+	if err := checkHostRoom(size); err != nil {
+		return err
+	}
+	d.staging = slices.Grow(d.staging[:0], size)[:size]
+	if err := from.withMemory(modeRead, func(_ *node, mem capi.Mem) error {
+		if !mem.Host {
+			return fault.New(ErrUnsupported, "a dataset's tensors must stay in host memory")
+		}
+		all := mem.Bytes(from.desc.NBytes())
+		for k := range size / row {
+			i := start + k%n
+			if shard := i / d.shardSize; shard < len(d.shards) {
+				i = d.shards[shard]*d.shardSize + i%d.shardSize
+			}
+			copy(d.staging[k*row:], all[i*row:][:row])
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	return to.writeBytes(d.staging, 0)
+}
