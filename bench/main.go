@@ -1,0 +1,71 @@
+// Bench times this library beside each peer that is present, and prints the
+// ratios as a Markdown table. Start it with bench/run, which builds it;
+// docs/performance.md gives the method.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"strconv"
+	"time"
+)
+
+// settings are the command's flags.
+type settings struct {
+	cases, peers *regexp.Regexp
+	rounds       int
+	sample       time.Duration
+	native       string
+	python       string
+	page         string
+	inputs
+}
+
+// inputs are the settings that every worker gets.
+type inputs struct {
+	threads      int
+	cora, images string
+}
+
+func (in inputs) flags() []string {
+	return []string{"--threads", strconv.Itoa(in.threads), "--cora", in.cora, "--images", in.images}
+}
+
+func main() {
+	s := settings{cases: regexp.MustCompile(""), peers: regexp.MustCompile("")}
+	flag.TextVar(s.cases, "cases", s.cases, "run only the cases whose name matches this `pattern`")
+	flag.TextVar(s.peers, "peers", s.peers, "run only the peers whose name matches this `pattern`: packaged, native, ours-native, torch, gonum")
+	flag.IntVar(&s.rounds, "rounds", 7, "how many samples to take of each contender")
+	flag.DurationVar(&s.sample, "sample", 60*time.Millisecond, "the least length of a sample")
+	flag.IntVar(&s.threads, "threads", runtime.GOMAXPROCS(0), "the threads that each contender computes on")
+	flag.StringVar(&s.native, "native", "", "this `program`, linked against a natively compiled ggml")
+	flag.StringVar(&s.python, "python", os.Getenv("PYTHON"), "a Python `interpreter` that has PyTorch and SciPy")
+	flag.StringVar(&s.cora, "cora", "../shared/data/cora", "the `folder` of the Cora data")
+	flag.StringVar(&s.images, "images", "/usr/share/datasets/fashion-mnist", "the `folder` of Fashion-MNIST's IDX files")
+	flag.StringVar(&s.page, "update", "", "rewrite the results in this Markdown `page`, and the chart beside it")
+	list := flag.Bool("list", false, "print the names of the cases")
+	serveAs := flag.String("serve", "", "be a worker, on this `engine`, for the case named after the flags")
+	flag.Parse()
+
+	var err error
+	switch {
+	case *list:
+		for _, c := range cases() {
+			fmt.Printf("%-22s %s\n", c.name, c.title)
+		}
+	case *serveAs != "":
+		err = serve(engine(*serveAs), flag.Arg(0), s.inputs, os.Stdin, os.Stdout)
+	case flag.NArg() > 0 || s.rounds < 1 || s.threads < 1:
+		flag.Usage()
+		os.Exit(2)
+	default:
+		err = compare(s)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,246 @@
+"""PyTorch's side of the benchmark: a worker as worker.go describes, on the inputs of inputs.go.
+
+Where PyTorch has several ways to do a case, a function here returns them all,
+and the worker keeps the fastest.
+"""
+
+import argparse
+import gzip
+import json
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+import scipy.sparse
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta|The default value for `spmatrix`")
+
+
+def uniform(stream, n):
+    h = np.arange(n, dtype=np.uint32) * np.uint32(0x9E3779B1) + np.uint32(stream)
+    h = (h ^ (h >> 16)) * np.uint32(0x85EBCA6B)
+    h = (h ^ (h >> 13)) * np.uint32(0xC2B2AE35)
+    return (h ^ (h >> 16)) / 2.0**32
+
+
+def noise(stream, *shape, scale=1.0):
+    values = (2 * uniform(stream, int(np.prod(shape))) - 1) * scale
+    return torch.from_numpy(values.astype(np.float32)).reshape(shape).clone()
+
+
+def norm(*tensors):
+    return sum(float(t.detach().double().norm()) for t in tensors)
+
+
+def to_csr(matrix, index_type):
+    m = matrix.tocsr().astype(np.float32)
+    indices = (torch.from_numpy(a).to(index_type) for a in (m.indptr, m.indices))
+    return torch.sparse_csr_tensor(*indices, torch.from_numpy(m.data), m.shape)
+
+
+# Each case returns a list of functions. A function does one run and returns the tensors to check.
+
+
+def product(a, b):
+    out = a @ b
+    return [lambda: [torch.mm(a, b, out=out)]]
+
+
+def tanh(_):
+    x = noise(1, 1024, 1024, scale=4)
+    out = torch.empty_like(x)
+    return [lambda: [torch.tanh(x, out=out)]]
+
+
+def soft_max(_):
+    x = noise(1, 1024, 1024, scale=4)
+    out = torch.empty_like(x)
+    return [lambda: [torch.softmax(x, 1, out=out)]]
+
+
+def step(_):
+    x, labels = noise(1, 256, 784), torch.arange(256) % 10
+    shapes = [(512, 784), (512,), (10, 512), (10,)]
+    w1, b1, w2, b2 = params = [noise(2 + i, *s, scale=0.05).requires_grad_() for i, s in enumerate(shapes)]
+    optimizer = torch.optim.AdamW(params, lr=1e-6, weight_decay=0.01, fused=True)
+
+    def run():
+        optimizer.zero_grad()
+        loss = F.cross_entropy(F.linear(F.linear(x, w1, b1).relu_(), w2, b2), labels)
+        loss.backward()
+        optimizer.step()
+        return [loss]
+
+    return [run]
+
+
+def random_graph(n, power):
+    def ends(stream):
+        u = uniform(stream, 10 * n)
+        return (n * (u * u * u if power else u)).astype(np.int64) * 7919 % n
+
+    return scipy.sparse.coo_matrix((noise(3, 10 * n).numpy(), (ends(1), ends(2))), (n, n))
+
+
+def with_reduce(a, x):
+    return torch.sparse.mm(a, x, "sum")
+
+
+SPARSE_PRODUCTS = [(torch.sparse.mm, torch.int32), (torch.sparse.mm, torch.int64), (with_reduce, torch.int64)]
+
+
+def spmm(n, power=False):
+    graph, x = random_graph(n, power), noise(4, n, 64)
+    out = torch.zeros_like(x)
+
+    def way(multiply, index_type):
+        a = to_csr(graph, index_type)
+        return lambda: [multiply(a, x)]
+
+    in_place = (lambda a, x: torch.addmm(out, a, x, beta=0, out=out), torch.int32)
+    return [way(*w) for w in [*SPARSE_PRODUCTS, in_place]]
+
+
+def spmm_with_gradients(n, power=False):
+    graph, x, g = random_graph(n, power), noise(4, n, 64).requires_grad_(), noise(5, n, 64)
+
+    def way(multiply, index_type):
+        a = to_csr(graph, index_type).requires_grad_()
+
+        def run():
+            y = multiply(a, x)
+            da, dx = torch.autograd.grad((y * g).sum(), [a, x])
+            return [y, da.values(), dx]
+
+        return run
+
+    return [way(*w) for w in SPARSE_PRODUCTS]
+
+
+def gcn(args):
+    def scaled(m, power):
+        return scipy.sparse.diags(np.maximum(np.asarray(m.sum(1)).ravel(), 1) ** power)
+
+    links, words = (scipy.io.mmread(args.cora / name).tocsr() for name in ("adjacency.mtx", "features.mtx"))
+    links = links + scipy.sparse.identity(links.shape[0])
+    links, words = scaled(links, -0.5) @ links @ scaled(links, -0.5), scaled(words, -1.0) @ words
+    labels, train = (torch.from_numpy(np.loadtxt(args.cora / name, dtype=np.int64)) for name in ("labels.txt", "train.txt"))
+    targets = labels[train]
+
+    def way(multiply, index_type):
+        a, x = to_csr(links, index_type), to_csr(words, index_type)
+
+        def run():
+            shapes = [(x.shape[1], 16), (16, int(labels.max()) + 1)]
+            w1, w2 = (nn.init.xavier_uniform_(torch.empty(s)).requires_grad_() for s in shapes)
+            optimizer = torch.optim.Adam([{"params": [w1], "weight_decay": 5e-4}, {"params": [w2]}], lr=0.01, fused=True)
+            for _ in range(200):
+                optimizer.zero_grad()
+                dropped = torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), F.dropout(x.values()), x.shape)
+                hidden = F.dropout(multiply(a, multiply(dropped, w1)).relu_())
+                loss = F.cross_entropy(multiply(a, hidden @ w2)[train], targets)
+                loss.backward()
+                optimizer.step()
+            return [loss]
+
+        return run
+
+    return [way(*w) for w in SPARSE_PRODUCTS]
+
+
+def mlp():
+    return nn.Sequential(nn.Flatten(), nn.Linear(784, 512), nn.ReLU(True), nn.Linear(512, 10))
+
+
+def cnn():
+    def block(channels_in, channels_out):
+        return [nn.Conv2d(channels_in, channels_out, 3, padding=1), nn.ReLU(True), nn.MaxPool2d(2)]
+
+    return nn.Sequential(*block(1, 32), *block(32, 64), nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(True), nn.Linear(128, 10))
+
+
+def epoch(args, new_model, count, layouts):
+    def read(name, header):
+        return torch.from_numpy(np.frombuffer(gzip.open(args.images / name).read(), np.uint8, offset=header).copy())
+
+    images = read("train-images-idx3-ubyte.gz", 16).reshape(-1, 1, 28, 28)[:count] / 255
+    labels = read("train-labels-idx1-ubyte.gz", 8)[:count].long()
+
+    def way(layout):
+        def run():
+            model = new_model().to(memory_format=layout)
+            optimizer = torch.optim.Adam(model.parameters(), lr=1e-3, fused=True)
+            total = torch.zeros(())
+            for batch in torch.randperm(count).split(128):
+                optimizer.zero_grad()
+                loss = F.cross_entropy(model(images[batch]), labels[batch])
+                loss.backward()
+                optimizer.step()
+                total += loss.detach() * len(batch)
+            return [total / count]
+
+        return run
+
+    return [way(layout) for layout in layouts]
+
+
+CASES = {
+    "f32/mul_mat": lambda _: product(noise(2, 1024, 1024), noise(1, 1024, 1024).T),
+    "f32/out_prod": lambda _: product(noise(2, 256, 512).T, noise(1, 256, 784)),
+    "tanh": tanh,
+    "soft_max": soft_max,
+    "step/static": step,
+    "step/dynamic": step,
+    "spmm/uniform": lambda _: spmm(100_000),
+    "spmm/power": lambda _: spmm(100_000, power=True),
+    "spmm/uniform-grad": lambda _: spmm_with_gradients(100_000),
+    "spmm/power-grad": lambda _: spmm_with_gradients(100_000, power=True),
+    "gcn": gcn,
+    "epoch/mlp": lambda args: epoch(args, mlp, 60_000, [torch.contiguous_format]),
+    "epoch/cnn": lambda args: epoch(args, cnn, 6_400, [torch.contiguous_format, torch.channels_last]),
+}
+
+
+def seconds_for(run, runs):
+    start = time.perf_counter()
+    for _ in range(runs):
+        run()
+    return (time.perf_counter() - start) / runs
+
+
+def best_time(run):
+    """Returns the least time of several runs, or of one if it is long."""
+    times = [seconds_for(run, 1)]
+    while sum(times) < 0.3 and len(times) < 5:
+        times.append(seconds_for(run, 1))
+    return min(times)
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--threads", type=int)
+    for folder in ("--cora", "--images"):
+        parser.add_argument(folder, type=Path)
+    parser.add_argument("case", choices=CASES)
+    args = parser.parse_args()
+    torch.set_num_threads(args.threads)
+    torch.manual_seed(1)
+
+    ways = CASES[args.case](args)
+    run = min(ways, key=best_time) if len(ways) > 1 else ways[0]
+    start = time.perf_counter()
+    results = run()
+    first = {"seconds": time.perf_counter() - start, "check": norm(*results), "note": f"PyTorch {torch.__version__}"}
+    print(json.dumps(first), flush=True)
+    for line in sys.stdin:
+        print(json.dumps({"seconds": seconds_for(run, int(line))}), flush=True)
+
+
+if __name__ == "__main__":
+    main()
