@@ -74,9 +74,15 @@ func rawBytes(t testing.TB, x *Tensor) []byte {
 	return raw
 }
 
-// sampleData returns n elements of a type, which differ from each other and are mostly positive.
-func sampleData(typ Type, n int, seed uint64) []byte {
-	random := rand.New(rand.NewPCG(seed, 1))
+// sampleKey names n elements of a type, which differ from each other and are mostly positive.
+type sampleKey struct {
+	typ  Type
+	n    int
+	seed uint64
+}
+
+func (k sampleKey) data() []byte {
+	typ, n, random := k.typ, k.n, rand.New(rand.NewPCG(k.seed, 1))
 	values := make([]float32, n)
 	for i, rank := range random.Perm(n) {
 		values[i] = 2*(float32(rank)+0.37)/float32(n) - 0.5
