@@ -72,6 +72,8 @@ func TestMisuseOfDataAccess(t *testing.T) {
 	assert.ErrorIs(t, x.SetData([]float32{7}, 8), ggml.ErrIndex)
 	assert.ErrorIs(t, x.SetData([]float32{7}, -4), ggml.ErrIndex)
 	assert.ErrorIs(t, x.GetData(make([]float32, 1), 8), ggml.ErrIndex)
+	assert.ErrorIs(t, errorOf(x.GetF32Nd(2, 0, 0, 0)), ggml.ErrIndex)
+	assert.ErrorIs(t, x.SetF32Nd(-1, 0, 0, 0, 7), ggml.ErrIndex)
 	require.NoError(t, x.SetData([]float32{7}, 4), "a tensor needs no backend buffer for this")
 	assert.Equal(t, []float32{1, 7}, w.get(x))
 	assert.Equal(t, []float32{1, 2}, w.get(next))
@@ -96,6 +98,17 @@ func TestMisuseOfGraphs(t *testing.T) {
 
 	require.NoError(t, g.Reset(), "the graph has no gradients")
 	assert.ErrorIs(t, errorOf(y.GetF32()), ggml.ErrNotComputed)
+}
+
+func TestMisuseOfGradients(t *testing.T) {
+	w := pooledWorkbench(t)
+	x := w.param(0)
+	grads, err := w.Grad(w.Sum(w.Sigmoid(x)), x)
+	require.NoError(t, err)
+	assert.Equal(t, []float32{0.25}, w.value(grads[0]))
+
+	d := dynamicWorkbench(t)
+	assert.ErrorIs(t, errorOf(d.Sum(d.vector(1)).Backward()), ggml.ErrNoGradient, "no parameters")
 }
 
 func TestMisuseAfterFree(t *testing.T) {

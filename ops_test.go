@@ -196,6 +196,15 @@ func TestSetOpParams(t *testing.T) {
 	require.NoError(t, w.GraphCompute(g))
 	assert.Equal(t, []float32{3, 6}, w.get(y), "a graph that has run takes the new value")
 
+	planned := noAllocWorkbench(t)
+	scaled, s := planned.Scale(x, 2), planned.sched()
+	y2 := planned.Neg(scaled)
+	g = planned.graph(y2)
+	require.NoError(t, s.GraphCompute(g))
+	require.NoError(t, scaled.SetOpParamsF32(1, 10))
+	require.NoError(t, s.GraphCompute(g))
+	assert.Equal(t, []float32{-12, -14}, planned.get(y2), "and so does one under a scheduler")
+
 	norm := w.Norm(x, 0.5)
 	assert.ErrorIs(t, norm.SetOpParamsF32(0, -1), ggml.ErrShape)
 	eps, err := norm.GetOpParamsF32(0)

@@ -9,6 +9,10 @@ import (
 // nevertheless choose a kernel or a shape, or hold a pointer.
 var fixedParams = []Op{OpUnary, OpGlu, OpMulMat, OpMulMatID, OpFlashAttnExt, OpSoftMaxBack, OpArange, OpCustom}
 
+// spelledOut gives the operations whose nodes have parameters that are not
+// among their arguments the form in which they are.
+var spelledOut = map[Fn]Fn{FnSoftMax: FnSoftMaxExt, FnSoftMaxInplace: FnSoftMaxExtInplace, FnScale: FnScaleBias}
+
 // Retune sets c's arguments to those that the parameter words stand for, and
 // checks them. It serves leaves, and operations whose only arguments are floats
 // that do not decide the result's shape.
@@ -20,8 +24,8 @@ func Retune(c *Call, params [16]int32) error {
 	for i := range c.Floats {
 		c.Floats[i] = math.Float32frombits(uint32(params[i])) //nolint:gosec // the bits of a float
 	}
-	if c.Fn == FnSoftMax || c.Fn == FnSoftMaxInplace {
-		c.Fn += FnSoftMaxExt - FnSoftMax // the same node, with its scale spelled out
+	if fn, ok := spelledOut[c.Fn]; ok {
+		c.Fn = fn
 	}
 	return checkRules(c)
 }

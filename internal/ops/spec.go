@@ -43,12 +43,6 @@ func (f Fn) OutOfPlace() (Fn, bool) { return specs[f].outOfPlace, specs[f].outOf
 // IsView reports whether f computes nothing and only describes its operand's memory anew.
 func (f Fn) IsView() bool { return specs[f].view }
 
-// NumOperands returns how many tensors f takes, optional ones included.
-func (f Fn) NumOperands() int { return len(specs[f].operands) }
-
-// Optional reports whether operand i may be absent.
-func (f Fn) Optional(i int) bool { return i < f.NumOperands() && specs[f].operands[i].optional }
-
 // Op is a kind of graph node. Its numbers are ggmlR's, whichever ggml is linked.
 type Op int
 
