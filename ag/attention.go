@@ -10,10 +10,11 @@ import (
 // sequence is a matrix with one column for each position; a batch of sequences
 // adds a third dimension.
 type MultiheadAttention struct {
-	base
 	WQ, WK, WV, WO *ggml.Tensor // the square projections of queries, keys, values and the output
 	BO             *ggml.Tensor // the output's bias; nil under NoBias
 
+	c              *Context
+	evaluating     bool
 	heads          int
 	rate           float32
 	noBias, causal bool
@@ -36,7 +37,7 @@ func Causal() AttentionOption { return func(m *MultiheadAttention) { m.causal = 
 // MultiheadAttention returns a layer for columns of length dModel, which heads
 // must divide. It ports ag_multihead_attention.
 func (c *Context) MultiheadAttention(dModel, heads int, opts ...AttentionOption) *MultiheadAttention {
-	m := &MultiheadAttention{base: base{c: c}, heads: heads}
+	m := &MultiheadAttention{c: c, heads: heads}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(m)
@@ -55,14 +56,17 @@ func (c *Context) MultiheadAttention(dModel, heads int, opts ...AttentionOption)
 }
 
 // Heads returns the number of heads.
-func (m *MultiheadAttention) Heads() int { return m.heads }
+func (m *MultiheadAttention) Heads() int { return orZero(m).heads }
 
 // Forward lets x attend to itself.
-func (m *MultiheadAttention) Forward(x *ggml.Tensor) *ggml.Tensor { return m.Attend(x, x, x, m.causal) }
+func (m *MultiheadAttention) Forward(x *ggml.Tensor) *ggml.Tensor {
+	return m.Attend(x, x, x, orZero(m).causal)
+}
 
 // Attend returns a column for each query: a mix of the values, weighted by how
 // well their keys match. If causal, query i sees only keys 0 to i.
 func (m *MultiheadAttention) Attend(queries, keys, values *ggml.Tensor, causal bool) *ggml.Tensor {
+	m = orZero(m)
 	c, g := m.c, m.c.GGML()
 	if bad := c.firstBad(m.WQ, queries, keys, values); bad != nil {
 		return bad
@@ -84,7 +88,7 @@ func (m *MultiheadAttention) Attend(queries, keys, values *ggml.Tensor, causal b
 	if causal {
 		scores = g.DiagMaskInf(scores, 0)
 	}
-	dropout := Dropout{base: m.base, rate: m.rate}
+	dropout := Dropout{c: c, evaluating: m.evaluating, rate: m.rate}
 	mixed := g.MulMat(c.Transpose(project(m.WV, values)), dropout.Forward(c.Softmax(scores)))
 
 	out := c.MatMul(m.WO, c.reshape(g.Permute(mixed, 0, 2, 1, 3), shape[0], shape[1], shape[2], 1))
@@ -96,9 +100,16 @@ func (m *MultiheadAttention) Attend(queries, keys, values *ggml.Tensor, causal b
 
 // Parameters returns W_q, W_k, W_v, W_o and, unless it was left out, b_o.
 func (m *MultiheadAttention) Parameters() Params {
+	m = orZero(m)
 	params := Params{{"W_q", m.WQ}, {"W_k", m.WK}, {"W_v", m.WV}, {"W_o", m.WO}}
 	if m.BO != nil {
 		params = append(params, Param{"b_o", m.BO})
 	}
 	return params
 }
+
+// SetTraining switches between training and evaluation.
+func (m *MultiheadAttention) SetTraining(on bool) { orZero(m).evaluating = !on }
+
+// Training reports whether the layer is in training mode.
+func (m *MultiheadAttention) Training() bool { return !orZero(m).evaluating }

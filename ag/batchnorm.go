@@ -9,12 +9,13 @@ import (
 // BatchNorm gives each feature mean 0 and variance 1 over the batch, then
 // scales it by Gamma and shifts it by Beta. Each field has one entry a feature.
 type BatchNorm struct {
-	base
 	Gamma, Beta *ggml.Tensor
 	// The running averages of the batch means and biased variances, which
 	// evaluation uses. Save them with the parameters.
 	RunningMean, RunningVar *ggml.Tensor
 
+	c                 *Context
+	evaluating        bool
 	epsilon, momentum float32
 	axis              int
 }
@@ -34,7 +35,7 @@ func NormAxis(axis int) BatchNormOption { return func(n *BatchNorm) { n.axis = a
 
 // BatchNorm returns a layer that starts as plain standardisation. It ports ag_batch_norm.
 func (c *Context) BatchNorm(features int, opts ...BatchNormOption) *BatchNorm {
-	n := &BatchNorm{base: base{c: c}, epsilon: 1e-5, momentum: 0.1}
+	n := &BatchNorm{c: c, epsilon: 1e-5, momentum: 0.1}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(n)
@@ -56,6 +57,7 @@ func (c *Context) BatchNorm(features int, opts ...BatchNormOption) *BatchNorm {
 
 // Forward normalises x. In training it also updates the running statistics.
 func (n *BatchNorm) Forward(x *ggml.Tensor) *ggml.Tensor {
+	n = orZero(n)
 	c, g := n.c, n.c.GGML()
 	if bad := c.firstBad(x, n.Gamma, n.Beta); bad != nil {
 		return bad
@@ -101,4 +103,12 @@ func (n *BatchNorm) track(running, batch *ggml.Tensor) error {
 }
 
 // Parameters returns gamma and beta.
-func (n *BatchNorm) Parameters() Params { return Params{{"gamma", n.Gamma}, {"beta", n.Beta}} }
+func (n *BatchNorm) Parameters() Params {
+	return Params{{"gamma", orZero(n).Gamma}, {"beta", orZero(n).Beta}}
+}
+
+// SetTraining switches between training and evaluation.
+func (n *BatchNorm) SetTraining(on bool) { orZero(n).evaluating = !on }
+
+// Training reports whether the layer is in training mode.
+func (n *BatchNorm) Training() bool { return !orZero(n).evaluating }

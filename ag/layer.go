@@ -71,23 +71,24 @@ func (p Params) Err() error {
 	return nil
 }
 
-// base is what the layers have in common.
-type base struct {
-	c          *Context
-	evaluating bool
+// orZero lets a nil layer act as a zero one, whose every result carries an error.
+func orZero[T Linear | Dropout | Embedding | BatchNorm | MultiheadAttention | Sequential](layer *T) *T {
+	if layer == nil {
+		return new(T)
+	}
+	return layer
 }
-
-// SetTraining switches between training and evaluation.
-func (b *base) SetTraining(on bool) { b.evaluating = !on }
-
-// Training reports whether the layer is in training mode.
-func (b *base) Training() bool { return !b.evaluating }
 
 // Func is a function as a [Layer] with no parameters, as in ag.Func(c.Relu).
 type Func func(x *ggml.Tensor) *ggml.Tensor
 
 // Forward calls f.
-func (f Func) Forward(x *ggml.Tensor) *ggml.Tensor { return f(x) }
+func (f Func) Forward(x *ggml.Tensor) *ggml.Tensor {
+	if f == nil {
+		return nil // which carries an error
+	}
+	return f(x)
+}
 
 // Parameters returns none.
 func (Func) Parameters() Params { return nil }
@@ -97,13 +98,13 @@ func (Func) SetTraining(bool) {}
 
 // Sequential feeds each layer's output to the next.
 type Sequential struct {
-	base
-	layers []Layer
+	layers     []Layer
+	evaluating bool
 }
 
 // Sequential chains layers into one. It ports ag_sequential.
 func (c *Context) Sequential(layers ...Layer) *Sequential {
-	s := &Sequential{base: base{c: c}, layers: slices.Clone(layers)}
+	s := &Sequential{layers: slices.Clone(layers)}
 	for i, layer := range layers {
 		if layer == nil {
 			s.layers[i] = Func(func(*ggml.Tensor) *ggml.Tensor { return c.fail(ggml.ErrFreed, "layer %d is nil", i+1) })
@@ -114,7 +115,7 @@ func (c *Context) Sequential(layers ...Layer) *Sequential {
 
 // Forward runs the layers in order.
 func (s *Sequential) Forward(x *ggml.Tensor) *ggml.Tensor {
-	for _, layer := range s.layers {
+	for _, layer := range orZero(s).layers {
 		x = layer.Forward(x)
 	}
 	return x
@@ -123,7 +124,7 @@ func (s *Sequential) Forward(x *ggml.Tensor) *ggml.Tensor {
 // Parameters returns those of every layer, named layer1_W, layer1_b, layer2_W and so on.
 func (s *Sequential) Parameters() Params {
 	var all Params
-	for i, layer := range s.layers {
+	for i, layer := range orZero(s).layers {
 		all = append(all, layer.Parameters().Prefixed(fmt.Sprintf("layer%d_", i+1))...)
 	}
 	return all
@@ -131,8 +132,11 @@ func (s *Sequential) Parameters() Params {
 
 // SetTraining switches every layer between training and evaluation.
 func (s *Sequential) SetTraining(on bool) {
-	s.base.SetTraining(on)
-	for _, layer := range s.layers {
+	orZero(s).evaluating = !on
+	for _, layer := range orZero(s).layers {
 		layer.SetTraining(on)
 	}
 }
+
+// Training reports whether the layer is in training mode.
+func (s *Sequential) Training() bool { return !orZero(s).evaluating }

@@ -8,37 +8,44 @@ import (
 
 // Linear is a fully connected layer: activation(W x + B).
 type Linear struct {
-	base
-	W          *ggml.Tensor // outputs x inputs
-	B          *ggml.Tensor // one column
+	W *ggml.Tensor // outputs x inputs
+	B *ggml.Tensor // one column
+
+	c          *Context
 	activation Activation
 }
 
 // Linear returns a layer with Glorot-uniform weights and zero biases. It ports ag_linear.
 func (c *Context) Linear(inputs, outputs int, activation Activation) *Linear {
-	return &Linear{base: base{c: c}, W: c.glorot(outputs, inputs), B: c.UniformParam(0, outputs), activation: activation}
+	return &Linear{c: c, W: c.glorot(outputs, inputs), B: c.UniformParam(0, outputs), activation: activation}
 }
 
 // Forward maps each column of x.
 func (l *Linear) Forward(x *ggml.Tensor) *ggml.Tensor {
+	l = orZero(l)
 	return l.c.Activate(l.c.Add(l.c.MatMul(l.W, x), l.B), l.activation)
 }
 
 // Parameters returns W and b.
-func (l *Linear) Parameters() Params { return Params{{"W", l.W}, {"b", l.B}} }
+func (l *Linear) Parameters() Params { return Params{{"W", orZero(l).W}, {"b", orZero(l).B}} }
+
+// SetTraining does nothing: the layer is the same in both modes.
+func (*Linear) SetTraining(bool) {}
 
 // Dropout zeroes random elements in training, and scales the rest up to keep the mean.
 type Dropout struct {
-	base
-	rate float32
+	c          *Context
+	rate       float32
+	evaluating bool
 }
 
 // Dropout returns a layer that drops each element with probability rate, which
 // is at least 0 and below 1. It ports ag_dropout.
-func (c *Context) Dropout(rate float32) *Dropout { return &Dropout{base: base{c: c}, rate: rate} }
+func (c *Context) Dropout(rate float32) *Dropout { return &Dropout{c: c, rate: rate} }
 
 // Forward draws a new mask on every call in training, and returns x itself in evaluation.
 func (d *Dropout) Forward(x *ggml.Tensor) *ggml.Tensor {
+	d = orZero(d)
 	c := d.c
 	if !(d.rate >= 0 && d.rate < 1) {
 		return c.fail(ggml.ErrUnsupported, "the dropout rate must be at least 0 and below 1, not %v", d.rate)
@@ -53,20 +60,28 @@ func (d *Dropout) Forward(x *ggml.Tensor) *ggml.Tensor {
 // Parameters returns none.
 func (*Dropout) Parameters() Params { return nil }
 
+// SetTraining switches between training and evaluation.
+func (d *Dropout) SetTraining(on bool) { orZero(d).evaluating = !on }
+
+// Training reports whether the layer is in training mode.
+func (d *Dropout) Training() bool { return !orZero(d).evaluating }
+
 // Embedding is a table with a trainable column for each id.
 type Embedding struct {
-	base
 	Weight *ggml.Tensor // dim x vocabulary size
+
+	c *Context
 }
 
 // Embedding returns a table of vocabSize columns of length dim. It ports ag_embedding.
 func (c *Context) Embedding(vocabSize, dim int) *Embedding {
-	return &Embedding{base: base{c: c}, Weight: c.UniformParam(math.Sqrt(1/float64(vocabSize)), dim, vocabSize)}
+	return &Embedding{c: c, Weight: c.UniformParam(math.Sqrt(1/float64(vocabSize)), dim, vocabSize)}
 }
 
 // Forward returns one column for each id, in the order they are stored. The ids
 // count from 0, and come from [Context.Indices] or as whole F32 numbers.
 func (e *Embedding) Forward(ids *ggml.Tensor) *ggml.Tensor {
+	e = orZero(e)
 	c := e.c
 	if bad := c.firstBad(e.Weight, ids); bad != nil {
 		return bad
@@ -79,4 +94,7 @@ func (e *Embedding) Forward(ids *ggml.Tensor) *ggml.Tensor {
 }
 
 // Parameters returns weight.
-func (e *Embedding) Parameters() Params { return Params{{"weight", e.Weight}} }
+func (e *Embedding) Parameters() Params { return Params{{"weight", orZero(e).Weight}} }
+
+// SetTraining does nothing: the layer is the same in both modes.
+func (*Embedding) SetTraining(bool) {}

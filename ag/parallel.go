@@ -1,6 +1,7 @@
 package ag
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,8 +55,8 @@ func DPTrain[M Layer, S any](ctx context.Context, contexts []*Context, makeModel
 			opt(&s)
 		}
 	}
-	if len(contexts) == 0 || len(data) == 0 || makeModel == nil || loss == nil {
-		return model, nil, fault.New(ggml.ErrUnsupported, "ag.DPTrain needs a context, data, makeModel and loss")
+	if ctx == nil || len(contexts) == 0 || len(data) == 0 || makeModel == nil || loss == nil {
+		return model, nil, fault.New(ggml.ErrUnsupported, "ag.DPTrain needs ctx, contexts, data, makeModel and loss")
 	}
 	models := make([]M, len(contexts))
 	group := make(replicas, len(contexts))
@@ -74,7 +75,7 @@ func DPTrain[M Layer, S any](ctx context.Context, contexts []*Context, makeModel
 	defer optimizer.Free()
 
 	for iteration := range s.iterations {
-		if err := errors.Join(ctx.Err(), group.broadcast()); err != nil {
+		if err := cmp.Or(ctx.Err(), group.broadcast()); err != nil {
 			return model, losses, err
 		}
 		mean, grads, err := group.average(func(i int) *ggml.Tensor {

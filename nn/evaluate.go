@@ -88,7 +88,7 @@ func (n *network) measure(s samples, batch []int, t *tally) (*ggml.Tensor, error
 
 // Evaluate measures the model on inputs x with targets y. It ports evaluate and ggml_evaluate.
 func (m *Model) Evaluate(ctx context.Context, x, y Data, opts ...DataOption) (Metrics, error) {
-	n, d, err := m.prepare(opts)
+	n, d, err := m.prepare(ctx, opts)
 	if err != nil {
 		return Metrics{}, err
 	}
@@ -99,14 +99,14 @@ func (m *Model) Evaluate(ctx context.Context, x, y Data, opts ...DataOption) (Me
 	return n.evaluate(ctx, s, d.batchSize)
 }
 
-func (m *Model) prepare(opts []DataOption) (*network, dataSettings, error) {
+func (m *Model) prepare(ctx context.Context, opts []DataOption) (*network, dataSettings, error) {
 	d := dataSettings{batchSize: inferenceBatch}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&d)
 		}
 	}
-	if err := d.check(); err != nil {
+	if err := d.check(ctx); err != nil {
 		return nil, d, err
 	}
 	n, err := m.compiled()
@@ -133,7 +133,7 @@ func (n *network) evaluate(ctx context.Context, s samples, batchSize int) (Metri
 
 // PredictAll returns each of the model's outputs for inputs x, with a row for each sample.
 func (m *Model) PredictAll(ctx context.Context, x Data, opts ...DataOption) ([]*mat.Dense, error) {
-	n, d, err := m.prepare(opts)
+	n, d, err := m.prepare(ctx, opts)
 	if err != nil {
 		return nil, err
 	}

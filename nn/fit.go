@@ -53,7 +53,7 @@ func (m *Model) History() History {
 // history so far with ctx's error; [Resume] continues from there.
 // It ports fit and ggml_fit.
 func (m *Model) Fit(ctx context.Context, x, y Data, opts ...FitOption) (History, error) {
-	t, err := m.newTrainer(x, y, opts)
+	t, err := m.newTrainer(ctx, x, y, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ type trainer struct {
 	train, held samples
 }
 
-func (m *Model) newTrainer(x, y Data, opts []FitOption) (*trainer, error) {
+func (m *Model) newTrainer(ctx context.Context, x, y Data, opts []FitOption) (*trainer, error) {
 	n, err := m.compiled()
 	if err != nil {
 		return nil, err
@@ -98,7 +98,7 @@ func (m *Model) newTrainer(x, y Data, opts []FitOption) (*trainer, error) {
 		f.require(validates || monitor >= TrainLoss, "watching a validation figure needs ValidationSplit or ValidationData")
 		f.require(classifies || monitor == ValidationLoss || monitor == TrainLoss, "a regression has no accuracy to watch")
 	}
-	if err := errors.Join(f.err, f.check()); err != nil {
+	if err := errors.Join(f.err, f.check(ctx)); err != nil {
 		return nil, err
 	}
 

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"context"
 	"errors"
 
 	"github.com/ggml/ggml"
@@ -20,7 +21,10 @@ type dataSettings struct {
 	weights   weighting
 }
 
-func (d dataSettings) check() error {
+func (d dataSettings) check(ctx context.Context) error {
+	if ctx == nil {
+		return fault.New(ggml.ErrFreed, "the context.Context is nil")
+	}
 	if d.batchSize < 1 {
 		return fault.New(ggml.ErrShape, "the batch size must be at least 1, not %d", d.batchSize)
 	}
