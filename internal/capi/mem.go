@@ -162,7 +162,7 @@ func (m Mem) transfer(kind C.enum_gg_transfer, data *byte, n int) error {
 	if n > 0 && !C.gg_transfer(kind, m.c(), unsafe.Pointer(data), C.size_t(n), &abort) {
 		return aborted(fault.Unsupported, &abort)
 	}
-	return nil
+	return TransferFailure.Take()
 }
 
 // CopyFrom copies n bytes from src, which may be on another device, to m.
@@ -177,5 +177,5 @@ func (m Mem) CopyFrom(src Mem, n int) error {
 	if n > 0 && !C.gg_copy(m.c(), src.c(), C.size_t(n), &abort) {
 		return aborted(fault.Unsupported, &abort)
 	}
-	return nil
+	return TransferFailure.Take()
 }

@@ -1,0 +1,69 @@
+package cuda
+
+/*
+#include "tables.h"
+*/
+import "C"
+
+import (
+	"sync"
+
+	"github.com/ggml/ggml/cuda/internal/driver"
+	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/fault"
+)
+
+// events maps the ggml_backend_event_t of our devices to a driver.Event.
+var events sync.Map
+
+func eventOf(handle C.ggml_backend_event_t) (driver.Event, bool) {
+	value, _ := events.Load(handle)
+	event, ok := value.(driver.Event)
+	return event, ok
+}
+
+//export ggCUDAEventNew
+func ggCUDAEventNew(index C.int, handle C.ggml_backend_event_t) C.bool {
+	var event driver.Event
+	context, err := devices[index].context()
+	if err == nil {
+		event, err = context.NewEvent()
+	}
+	if err == nil {
+		events.Store(handle, event)
+	}
+	warn("cannot create an event", err)
+	return err == nil
+}
+
+//export ggCUDAEventFree
+func ggCUDAEventFree(handle C.ggml_backend_event_t) {
+	event, _ := eventOf(handle)
+	events.Delete(handle)
+	capi.TransferFailure.Note(event.Destroy())
+}
+
+//export ggCUDAEventAwait
+func ggCUDAEventAwait(handle C.ggml_backend_event_t) {
+	event, _ := eventOf(handle)
+	capi.TransferFailure.Note(event.Synchronize())
+}
+
+//export ggCUDAQueueSignal
+func ggCUDAQueueSignal(backend C.ggml_backend_t, handle C.ggml_backend_event_t) {
+	b := backendOf(backend)
+	if event, ok := eventOf(handle); ok {
+		b.failure.Note(b.stream.Record(event))
+	} else {
+		b.failure.Note(fault.New(fault.Unsupported, "the event belongs to another kind of device"))
+	}
+}
+
+//export ggCUDAQueueWait
+func ggCUDAQueueWait(backend C.ggml_backend_t, handle C.ggml_backend_event_t) C.bool {
+	event, ok := eventOf(handle)
+	if b := backendOf(backend); ok {
+		b.failure.Note(b.stream.Wait(event))
+	}
+	return C.bool(ok)
+}
