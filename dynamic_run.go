@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/ggml/ggml/internal/blockpool"
@@ -55,7 +56,7 @@ func (d *dynamic) evaluate(r request) error {
 	all := r
 	all.targets = slices.Concat(extra, r.targets)
 	err := d.evaluateOnly(all)
-	if err == nil || r.changesVariables() {
+	if err == nil || r.changesVariables() && !errors.Is(err, errOutdated) { // which is found before anything runs
 		return err
 	}
 	for _, n := range extra {
