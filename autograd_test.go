@@ -49,6 +49,17 @@ func newGradBuilder(t *testing.T, allocator bool) *gradBuilder {
 	return b
 }
 
+func newDynamicGradBuilder(t *testing.T) *gradBuilder {
+	t.Helper()
+	backend, err := ggml.BackendCPUInit()
+	require.NoError(t, err)
+	t.Cleanup(backend.Free)
+	c, err := ggml.Init(0, ggml.Dynamic(backend))
+	require.NoError(t, err)
+	t.Cleanup(c.Free)
+	return &gradBuilder{Context: c, t: t, leaves: c}
+}
+
 func (b *gradBuilder) floats(x ref64.T) *ggml.Tensor {
 	leaf := b.leaves.NewTensor(ggml.TypeF32, 4, x.Ne[:])
 	require.NoError(b.t, leaf.SetF32(x.Float32()))
@@ -75,21 +86,29 @@ func (b *gradBuilder) grad(loss *ggml.Tensor, wrt ...*ggml.Tensor) []*ggml.Tenso
 // values computes the tensors in one graph.
 func (b *gradBuilder) values(tensors ...*ggml.Tensor) [][]float32 {
 	b.t.Helper()
+	if dynamic := b.leaves == b.Context; !dynamic {
+		b.compute(tensors)
+	}
+	values := make([][]float32, len(tensors))
+	for i, x := range tensors {
+		var err error
+		values[i], err = x.GetF32()
+		require.NoError(b.t, err)
+	}
+	return values
+}
+
+func (b *gradBuilder) compute(tensors []*ggml.Tensor) {
+	b.t.Helper()
 	g, err := b.BuildForwardExpand(tensors...)
 	require.NoError(b.t, err)
 	if b.allocator {
 		a, err := ggml.GallocrNew()
 		require.NoError(b.t, err)
-		defer a.Free()
+		b.t.Cleanup(a.Free)
 		require.NoError(b.t, a.AllocGraph(g))
 	}
 	require.NoError(b.t, b.GraphCompute(g))
-	values := make([][]float32, len(tensors))
-	for i, x := range tensors {
-		values[i], err = x.GetF32()
-		require.NoError(b.t, err)
-	}
-	return values
 }
 
 // spreadValues fills a shape with shuffled values in (-2, 2) that keep clear of
@@ -155,11 +174,13 @@ func (gc gradCase) check(t *testing.T) {
 	if gc.half {
 		tolerance = 3e-3
 	}
-	for _, allocator := range []bool{false, true} {
-		b := newGradBuilder(t, allocator)
+	for mode, b := range map[string]*gradBuilder{
+		"pool": newGradBuilder(t, false), "allocator": newGradBuilder(t, true), "dynamic": newDynamicGradBuilder(t),
+	} {
 		var in []*ggml.Tensor
-		for _, values := range x {
+		for i, values := range x {
 			in = append(in, b.floats(values))
+			require.NoError(t, in[i].SetParam())
 		}
 		out := b.Cont(gc.ops(b, in))
 		grads := b.grad(b.Sum(b.Mul(b.Add(b.Scale(b.Sqr(out), 0.125), out), b.floats(weights))), in...)
@@ -173,7 +194,7 @@ func (gc gradCase) check(t *testing.T) {
 		}
 		for i, got := range b.values(results...) {
 			require.Equal(t, want[i].Ne, results[i].Shape(), "result %d", i)
-			assertCloseTo(t, want[i], got, tolerance, "result %d, allocator %v", i, allocator)
+			assertCloseTo(t, want[i], got, tolerance, "result %d, %s", i, mode)
 		}
 	}
 }

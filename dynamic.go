@@ -234,6 +234,7 @@ func (d *dynamic) overwriteCopy(n *node, operand int, hidden bool) (*node, error
 	if err != nil {
 		return nil, err
 	}
+	throughView := n.viewOf != n.root // the rules of Cpy and SetRows serve only a whole tensor
 	n.in[operand] = n.viewOf.rootedAt(clone)
 	n.viewOf, n.root = n.in[operand], clone
 	n.serial = lastSerial.Add(1) // it runs after its new operand
@@ -248,7 +249,7 @@ func (d *dynamic) overwriteCopy(n *node, operand int, hidden bool) (*node, error
 	if err != nil {
 		return nil, err
 	}
-	value.hidden, value.opaque = hidden, true
+	value.hidden, value.opaque = hidden, throughView
 	return value, nil
 }
 
