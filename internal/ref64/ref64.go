@@ -27,8 +27,15 @@ func Shape(dims ...int) Index {
 // New returns the tensor of shape ne whose elements f gives, in memory order.
 func New(ne Index, f func(Index) float64) T {
 	t := T{ne, make([]float64, ne[0]*ne[1]*ne[2]*ne[3])}
+	var i Index
 	for k := range t.Data {
-		t.Data[k] = f(Index{k % ne[0], k / ne[0] % ne[1], k / (ne[0] * ne[1]) % ne[2], k / (ne[0] * ne[1] * ne[2])})
+		t.Data[k] = f(i)
+		for d := 0; d < 4; d++ {
+			if i[d]++; i[d] < ne[d] {
+				break
+			}
+			i[d] = 0
+		}
 	}
 	return t
 }
@@ -37,7 +44,10 @@ func New(ne Index, f func(Index) float64) T {
 func (t T) At(i Index) float64 {
 	k := 0
 	for d := 3; d >= 0; d-- {
-		k = k*t.Ne[d] + i[d]%t.Ne[d]
+		if i[d] >= t.Ne[d] {
+			i[d] %= t.Ne[d]
+		}
+		k = k*t.Ne[d] + i[d]
 	}
 	return t.Data[k]
 }
@@ -77,12 +87,19 @@ func (t T) Reshape(dims ...int) T { return T{Shape(dims...), t.Data} }
 
 // Map applies f to each element.
 func (t T) Map(f func(float64) float64) T {
-	return New(t.Ne, func(i Index) float64 { return f(t.At(i)) })
+	return t.Zip(t, func(v, _ float64) float64 { return f(v) })
 }
 
 // Zip applies f to the elements of t and of u tiled to t's shape.
 func (t T) Zip(u T, f func(a, b float64) float64) T {
-	return New(t.Ne, func(i Index) float64 { return f(t.At(i), u.At(i)) })
+	if u.Ne != t.Ne {
+		u = New(t.Ne, u.At)
+	}
+	out := t.Clone()
+	for k, v := range t.Data {
+		out.Data[k] = f(v, u.Data[k])
+	}
+	return out
 }
 
 // Add returns t + u.
