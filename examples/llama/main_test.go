@@ -24,6 +24,13 @@ func TestRun(t *testing.T) {
 	assert.Equal(t, "Once upon a time, there was\n", stdout.String())
 	assert.Contains(t, stderr.String(), "the context is full")
 
+	if _, err := ggml.BackendDevByName("BLAS"); err == nil { // it has products only, so a scheduler joins in
+		s.device = "BLAS"
+		stdout.Reset()
+		require.NoError(t, run(s, nil, &stdout, &stderr))
+		assert.Equal(t, "Once upon a time, there was\n", stdout.String())
+	}
+
 	s.device = "abacus"
 	assert.ErrorIs(t, run(s, nil, &stdout, &stderr), ggml.ErrNoDevice)
 }

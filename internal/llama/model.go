@@ -47,8 +47,9 @@ type Model struct {
 	release []func()
 
 	alloc *ggml.Gallocr
-	step  *step // the last graph, kept while it fits
-	seen  int   // tokens in the cache
+	sched *ggml.Sched // made only for a backend that lacks some op
+	step  *step       // the last graph, kept while it fits
+	seen  int         // tokens in the cache
 }
 
 // Load reads the model at path onto b, which must outlive it.
@@ -106,6 +107,7 @@ func (m *Model) load(f *gguf.File, opts Options) (err error) {
 func (m *Model) Free() {
 	m.step.free()
 	m.alloc.Free()
+	m.sched.Free()
 	for _, free := range slices.Backward(m.release) {
 		free()
 	}
@@ -130,7 +132,7 @@ func (m *Model) Eval(tokens []int32) ([]float32, error) {
 		if err := m.prepare(len(batch), m.seen+len(batch)); err != nil {
 			return nil, err
 		}
-		if err := m.step.run(m.backend, batch, m.seen); err != nil {
+		if err := m.step.run(batch, m.seen); err != nil {
 			return nil, err
 		}
 		m.seen += len(batch)
@@ -148,7 +150,7 @@ func (m *Model) prepare(n, length int) error {
 	m.step = nil
 	s, err := newStep(m, n, window)
 	if err == nil {
-		err = m.alloc.AllocGraph(s.graph)
+		s.compute, err = m.allocate(s.graph)
 	}
 	if err != nil {
 		s.free()
@@ -156,6 +158,24 @@ func (m *Model) prepare(n, length int) error {
 	}
 	m.step = s
 	return nil
+}
+
+// allocate gives g its memory and returns what computes it: the backend alone
+// if it can, and otherwise a scheduler that leaves the rest to the CPU.
+func (m *Model) allocate(g *ggml.Graph) (compute func(*ggml.Graph) error, err error) {
+	device, alone := m.backend.GetDevice(), true
+	for i := 0; i < g.NNodes() && alone && device.Type() != ggml.DeviceTypeCPU; i++ {
+		alone = device.SupportsOp(g.Node(i))
+	}
+	if alone {
+		return m.backend.GraphCompute, m.alloc.AllocGraph(g)
+	}
+	if m.sched == nil {
+		if m.sched, err = ggml.BackendSchedNew([]*ggml.Backend{m.backend}); err != nil {
+			return nil, err
+		}
+	}
+	return m.sched.GraphCompute, m.sched.AllocGraph(g)
 }
 
 // Greedy returns the token with the largest logit.

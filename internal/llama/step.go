@@ -16,6 +16,7 @@ type step struct {
 	n, window int
 	c         *ggml.Context
 	graph     *ggml.Graph
+	compute   func(*ggml.Graph) error
 	missing   error // the first weight that the file lacks
 
 	tokens, positions, mask, logits *ggml.Tensor
@@ -119,7 +120,7 @@ func (s *step) weight(name string) *ggml.Tensor {
 }
 
 // run computes the logits that follow tokens, the first of which is at position start.
-func (s *step) run(b *ggml.Backend, tokens []int32, start int) error {
+func (s *step) run(tokens []int32, start int) error {
 	const hidden = 0xfc00 // minus infinity in F16
 	for i := range tokens {
 		s.positionData[i] = int32(start + i)
@@ -132,7 +133,7 @@ func (s *step) run(b *ggml.Backend, tokens []int32, start int) error {
 	if err := cmp.Or(s.tokens.SetI32(tokens), s.positions.SetI32(s.positionData), s.mask.SetData(s.maskData, 0)); err != nil {
 		return err
 	}
-	if err := b.GraphCompute(s.graph); err != nil {
+	if err := s.compute(s.graph); err != nil {
 		return err
 	}
 	return s.logits.ReadF32(s.result)
