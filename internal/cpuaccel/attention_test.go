@@ -97,3 +97,32 @@ func TestAttentionIgnoresWhatIsMasked(t *testing.T) {
 		}
 	}
 }
+
+func TestSetRowsF16(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		c, err := ggml.Init(1 << 20)
+		require.NoError(t, err)
+		defer c.Free()
+		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		width, count, length, heads := 1+rng.IntN(40), 1+rng.IntN(9), 1+rng.IntN(50), 1+rng.IntN(3)
+		values := lossless(rng, width, count*heads, width)
+		rows := newGrid(t, c, ggml.TypeF32, [4]int{width, count, heads, 1}, rng.IntN(3), rng.IntN(2) == 0, encoded(t, ggml.TypeF32, values))
+		positions, want := make([]int32, count), make([]float32, width*length*heads)
+		for i := range positions {
+			positions[i] = rng.Int32N(int32(length)) // of two equal ones, the later wins
+			for head := range heads {
+				copy(want[(head*length+int(positions[i]))*width:], rows.row(i, head, 0))
+			}
+		}
+		index := c.NewTensor1D(ggml.TypeI32, count)
+		require.NoError(t, index.SetI32(positions))
+		for _, level := range vectorLevels() {
+			cache := c.SetRows(c.NewTensor3D(ggml.TypeF16, width, length, heads), rows.Tensor, index)
+			threads := 1
+			if len(slices.Compact(slices.Sorted(slices.Values(positions)))) == count { // else a native ggml's threads race
+				threads += rng.IntN(3)
+			}
+			require.Equal(t, want, computedOn(t, c, c.Cast(cache, ggml.TypeF32), level, threads))
+		}
+	})
+}

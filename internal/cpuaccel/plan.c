@@ -28,6 +28,8 @@ static struct gg_plan plan_vector_op(const struct ggml_tensor * node, enum gg_le
         return gg_plan_rows(node);
     case GGML_OP_FLASH_ATTN_EXT:
         return gg_plan_attention(node);
+    case GGML_OP_SET_ROWS:
+        return gg_plan_set_rows(node);
     case GGML_OP_SUM:
     case GGML_OP_SUM_ROWS:
     case GGML_OP_MEAN:

@@ -13,5 +13,6 @@ struct gg_plan gg_plan_map(const struct ggml_tensor * node, enum gg_level level)
 struct gg_plan gg_plan_copy(const struct ggml_tensor * node);
 struct gg_plan gg_plan_rows(const struct ggml_tensor * node);
 struct gg_plan gg_plan_attention(const struct ggml_tensor * node);
+struct gg_plan gg_plan_set_rows(const struct ggml_tensor * node);
 struct gg_plan gg_plan_sum(const struct ggml_tensor * node);
 struct gg_plan gg_plan_optimizer(const struct ggml_tensor * node);

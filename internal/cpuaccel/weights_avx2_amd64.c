@@ -11,6 +11,7 @@
 enum { TILE_COLUMNS = 4, SIGNED_ZERO = 0 };
 
 typedef __m256i ivec;
+typedef int32_t dot_sums __attribute__((vector_size(sizeof(ivec))));
 
 INLINE ivec splat_word(int32_t word) { return _mm256_set1_epi32(word); }
 
@@ -46,17 +47,17 @@ INLINE ivec with_fifth_bits(ivec v, const uint8_t * a, const uint8_t * b) {
 INLINE ivec signed_runs(const uint8_t * a, const uint8_t * b) { return same_run(a); }
 
 // The products of a pair must fit 16 bits, so signed weights pass their signs to y. Sums of nibbles stay in 16 bits until widen.
-INLINE ivec dot_bytes(enum gg_range range, ivec sums, ivec w, ivec y) {
+INLINE dot_sums dot_bytes(enum gg_range range, dot_sums sums, ivec w, ivec y) {
     ivec pairs =
         range == GG_SIGNED ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(y, w)) : _mm256_maddubs_epi16(w, y);
     if (range == GG_NIBBLES) {
-        return _mm256_add_epi16(sums, pairs);
+        return (dot_sums) _mm256_add_epi16((ivec) sums, pairs);
     }
-    return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+    return sums + (dot_sums) _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 
-INLINE ivec widen(enum gg_range range, ivec sums) {
-    return range == GG_NIBBLES ? _mm256_madd_epi16(sums, _mm256_set1_epi16(1)) : sums;
+INLINE ivec widen(enum gg_range range, dot_sums sums) {
+    return range == GG_NIBBLES ? _mm256_madd_epi16((ivec) sums, _mm256_set1_epi16(1)) : (ivec) sums;
 }
 
 INLINE vec spread(__m256 v, int lead, int lanes) {

@@ -11,6 +11,7 @@
 enum { TILE_COLUMNS = 6, SIGNED_ZERO = 128 };
 
 typedef __m512i ivec;
+typedef int32_t dot_sums __attribute__((vector_size(sizeof(ivec)))); // as ivec, gcc copies them at every step
 
 INLINE ivec splat_word(int32_t word) { return _mm512_set1_epi32(word); }
 
@@ -56,9 +57,11 @@ INLINE ivec signed_runs(const uint8_t * a, const uint8_t * b) {
 }
 
 // Adds four products of bytes to each word of sums. After at most eight calls, widen gives the words as integers.
-INLINE ivec dot_bytes(enum gg_range range, ivec sums, ivec w, ivec y) { return _mm512_dpbusd_epi32(sums, w, y); }
+INLINE dot_sums dot_bytes(enum gg_range range, dot_sums sums, ivec w, ivec y) {
+    return (dot_sums) _mm512_dpbusd_epi32((ivec) sums, w, y);
+}
 
-INLINE ivec widen(enum gg_range range, ivec sums) { return sums; }
+INLINE ivec widen(enum gg_range range, dot_sums sums) { return (ivec) sums; }
 
 // Element `lead` of v in the first so many lanes, the next element in the next, and so on.
 INLINE vec spread(__m256 v, int lead, int lanes) {

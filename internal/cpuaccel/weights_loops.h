@@ -98,7 +98,7 @@ INLINE void add_strip(const struct format f, struct row_sums * s, const uint8_t 
         s->offsets = _mm256_fmadd_ps(g.offset[h], _mm256_load_ps(y->offset + 8 * h), s->offsets);
     }
     UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
-        ivec dots = dot_bytes(f.range, (ivec) { 0 }, f.bytes(w, v * RUNS, last), ((const ivec *) y->bytes)[v]);
+        dot_sums dots = dot_bytes(f.range, (dot_sums) { 0 }, f.bytes(w, v * RUNS, last), ((const ivec *) y->bytes)[v]);
         int lead = v * 4 * LANES / f.group;
         vec scale = spread(g.scale[lead / 8], lead % 8, f.group / 4);
         s->products[v % 2] = mul_add(to_floats(widen(f.range, dots)), scale, s->products[v % 2]);
@@ -166,9 +166,9 @@ INLINE void tile(enum gg_range range, const panel w, const struct gg_strip * y, 
         total[i / 2][i % 2] = sums[i / 2][i % 2];
     }
     for (int g = 0, word = 0; g < groups; g++) {
-        ivec dots[TILE_COLUMNS][2];
+        dot_sums dots[TILE_COLUMNS][2];
         UNROLLED for (int i = 0; i < 2 * TILE_COLUMNS; i++) {
-            dots[i / 2][i % 2] = (ivec) { 0 };
+            dots[i / 2][i % 2] = (dot_sums) { 0 };
         }
         int end = word + group / 4;
         do {
@@ -228,7 +228,9 @@ LOOP __attribute__((noinline)) void matmul(const struct gg_weight_job * p, int s
             }
         }
         for (int64_t c = 0; c < p->columns; c++) {
-            memcpy(p->out + c * p->out_stride + top, sums[c], rows * sizeof(float));
+            float * out = p->out + c * p->out_stride + top;
+            store_if(first(rows), out, sums[c][0]);
+            store_if(first(gg_max(rows - LANES, 0)), out + LANES, sums[c][1]);
         }
     }
 }

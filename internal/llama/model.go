@@ -42,7 +42,7 @@ type Model struct {
 
 	backend *ggml.Backend
 	weights map[string]*ggml.Tensor
-	keys    []*ggml.Tensor // for each layer, a row for each position
+	keys    []*ggml.Tensor // for each layer, (element, position, head)
 	values  []*ggml.Tensor
 	release []func()
 
@@ -89,8 +89,8 @@ func (m *Model) load(f *gguf.File, opts Options) (err error) {
 		cacheType = ggml.TypeF32
 	}
 	for range m.Layers {
-		m.keys = append(m.keys, c.NewTensor2D(cacheType, m.KVHeads*m.HeadLen, m.Context))
-		m.values = append(m.values, c.NewTensor2D(cacheType, m.KVHeads*m.HeadLen, m.Context))
+		m.keys = append(m.keys, c.NewTensor3D(cacheType, m.HeadLen, m.Context, m.KVHeads))
+		m.values = append(m.values, c.NewTensor3D(cacheType, m.HeadLen, m.Context, m.KVHeads))
 	}
 	var buf *ggml.Buffer
 	if m.weights, buf, err = f.LoadBackend(c, m.backend); err != nil { // allocates the cache too

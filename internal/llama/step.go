@@ -74,29 +74,30 @@ func (s *step) forward() *ggml.Tensor {
 
 func (s *step) attention(layer int, block string, x *ggml.Tensor) *ggml.Tensor {
 	c := s.c
-	q := s.rotate(s.linear(block+"attn_q", x), s.Heads)
-	k := s.rotate(s.linear(block+"attn_k", x), s.KVHeads)
-	keys := s.remember(s.keys[layer], c.Reshape2D(k, s.KVHeads*s.HeadLen, s.n))
-	values := s.remember(s.values[layer], s.linear(block+"attn_v", x))
+	heads := func(name string, count int) *ggml.Tensor {
+		return c.Reshape3D(s.linear(block+name, x), s.HeadLen, count, s.n)
+	}
+	q := c.Permute(s.rotate(heads("attn_q", s.Heads)), 0, 2, 1, 3)
+	keys := s.remember(s.keys[layer], s.rotate(heads("attn_k", s.KVHeads)))
+	values := s.remember(s.values[layer], heads("attn_v", s.KVHeads))
 
-	scale := float32(1 / math.Sqrt(float64(s.HeadLen)))
-	mixed := c.FlashAttnExt(c.Permute(q, 0, 2, 1, 3), keys, values, s.mask, scale, 0, 0)
+	mixed := c.FlashAttnExt(q, keys, values, s.mask, float32(1/math.Sqrt(float64(s.HeadLen))), 0, 0)
 	return s.linear(block+"attn_output", c.Reshape2D(mixed, s.Heads*s.HeadLen, s.n))
 }
 
-// remember writes rows into a cache at the tokens' positions, and returns the
-// window as (element, position, head). As a view of the write, it is read after it.
-func (s *step) remember(cache, rows *ggml.Tensor) *ggml.Tensor {
-	nb := cache.Nb()
-	return s.c.View3D(s.c.SetRows(cache, rows, s.positions), s.HeadLen, s.window, s.KVHeads, nb[1], s.HeadLen*nb[0], 0)
+// remember writes x into a cache at the tokens' positions, and returns the
+// cache's window. As a view of the write, that is read after it.
+func (s *step) remember(cache, x *ggml.Tensor) *ggml.Tensor {
+	written := s.c.SetRows(cache, s.c.Permute(x, 0, 2, 1, 3), s.positions)
+	return s.c.View3D(written, s.HeadLen, s.window, s.KVHeads, cache.Nb()[1], cache.Nb()[2], 0)
 }
 
-// rotate splits x into heads and encodes the tokens' positions in them.
-func (s *step) rotate(x *ggml.Tensor, heads int) *ggml.Tensor {
+// rotate encodes the tokens' positions in x, which is (element, head, token).
+func (s *step) rotate(x *ggml.Tensor) *ggml.Tensor {
 	rope := ggml.DefaultRopeParams()
 	rope.FreqBase, rope.FreqScale = s.ropeBase, s.ropeStep
 	factors := s.weights["rope_freqs.weight"] // nil before Llama 3.1
-	return s.c.RopeExt(s.c.Reshape3D(x, s.HeadLen, heads, s.n), s.positions, factors, s.ropeLen, ggml.RopeTypeNorm, rope)
+	return s.c.RopeExt(x, s.positions, factors, s.ropeLen, ggml.RopeTypeNorm, rope)
 }
 
 func (s *step) norm(name string, x *ggml.Tensor) *ggml.Tensor {
