@@ -8,10 +8,11 @@ enum {
     MIN_JOB_WORK = 1 << 16, // multiply-adds
     ROW_GRAIN = 32,         // a whole panel at every level
     MIN_MATMUL_COLUMNS = 4,
-    MIN_HALF_PANEL_COLUMNS = 8,
+    MAX_DOT_COLUMNS = 48,
+    MAX_LLAMAFILE_COLUMNS = 128, // beyond this, packing the weights wins
     // From this many columns on, decoding a format without loops of its own beats ggml's kernels.
     MIN_PANEL_COLUMNS = 4,
-    MIN_PANEL_COLUMNS_NATIVE = 64,
+    MIN_PANEL_COLUMNS_NATIVE = 96,
     FLOATS_PER_LINE = GG_CACHE_LINE / sizeof(float),
 };
 
@@ -115,6 +116,20 @@ static void product_of_decoded(const struct gg_team * team, const struct ggml_te
     gg_product(team, node, ggml_get_type_traits(node->src[0]->type)->to_float);
 }
 
+// Where a ggml that was compiled for this processor measures faster than the loops here.
+static bool ggml_is_faster(const struct ggml_tensor * node, enum gg_level level) {
+    const struct ggml_tensor * a = node->src[0];
+    if (ggml_is_quantized(a->type)) {
+        return a->ne[0] < GG_STRIP && columns_per_matrix(node) < MIN_MATMUL_COLUMNS && gg_ggml_has_avx2();
+    }
+    const bool wider = (a->type == GGML_TYPE_BF16 && gg_ggml_has_bf16()) || (level < GG_AVX512 && gg_ggml_has_avx512());
+    const bool tiled = gg_ggml_has_llamafile() && a->ne[0] % 32 == 0 && a->ne[1] % 4 == 0 && node->ne[1] > 1;
+    if (a->ne[0] < GG_STRIP) {
+        return false;
+    }
+    return tiled ? wider || (node->ne[1] > MIN_MATMUL_COLUMNS && node->ne[1] <= MAX_LLAMAFILE_COLUMNS) : wider && node->ne[1] == 1;
+}
+
 struct gg_plan gg_plan_weights(const struct ggml_tensor * node, enum gg_level level) {
     const struct ggml_tensor *a = node->src[0], *b = node->src[1];
     const bool quantized = ggml_is_quantized(a->type);
@@ -127,7 +142,11 @@ struct gg_plan gg_plan_weights(const struct ggml_tensor * node, enum gg_level le
         const bool decodes = quantized && ggml_get_type_traits(a->type)->to_float != NULL;
         return pays && decodes ? (struct gg_plan){ product_of_decoded, 0, GG_PRODUCT_OWN_BYTES } : (struct gg_plan){ 0 };
     }
-    if (!quantized && node->ne[1] >= MIN_HALF_PANEL_COLUMNS) {
+    if (ggml_is_faster(node, level)) {
+        return (struct gg_plan){ 0 };
+    }
+    // Dot products end in a sum across lanes, which only long rows repay.
+    if (!quantized && node->ne[1] > gg_min(MAX_DOT_COLUMNS, 4 + a->ne[0] / 32)) {
         return (struct gg_plan){ product_of_halves, layout_of(node).total_bytes, GG_PRODUCT_OWN_BYTES };
     }
     return (struct gg_plan){ product_by_loops, layout_of(node).total_bytes, 0 };

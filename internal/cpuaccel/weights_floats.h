@@ -1,7 +1,7 @@
 // The loops for F16 and BF16 weights, and for attention also F32. As in ggml,
 // activations are first rounded to the weights' type; products and sums are F32.
 
-enum { HALF_ROWS = 4, MIX_VECTORS = 4 };
+enum { DOT_ROWS = 4, DOT_COLUMNS = REGISTERS / 8, MIX_VECTORS = 4 };
 
 // Loads n <= LANES elements from index i of a row, and zeros.
 typedef vec row_loader(const void * row, int64_t i, int n);
@@ -40,29 +40,54 @@ INLINE void row_to_float(row_loader * from, const void * x, float * y, int64_t k
     }
 }
 
-INLINE void float_matvec(row_loader * from, const struct gg_weight_job * p) {
-    // The rows taken together lie far apart, so that each is one long stream for the prefetcher.
-    const int64_t apart = gg_ceil_div(p->rows, HALF_ROWS), whole = p->k / LANES * LANES;
-    for (int64_t top = 0; top < apart; top++) {
-        int64_t row[HALF_ROWS];
-        const char * w[HALF_ROWS];
-        UNROLLED for (int r = 0; r < HALF_ROWS; r++) {
-            row[r] = gg_min(top + r * apart, p->rows - 1);
-            w[r] = p->weights + row[r] * p->row_bytes;
+// Multiplies the given rows with `columns` columns from column c on.
+INLINE void dot_tile(row_loader * from, const struct gg_weight_job * p, const int64_t row[DOT_ROWS], int64_t c,
+                     const int columns) {
+    const float * y = (const float *) p->y + c * p->y_stride;
+    const char * w[DOT_ROWS];
+    vec sums[DOT_COLUMNS][DOT_ROWS];
+    UNROLLED for (int r = 0; r < DOT_ROWS; r++) {
+        w[r] = p->weights + row[r] * p->row_bytes;
+        UNROLLED for (int j = 0; j < columns; j++) {
+            sums[j][r] = splat(0);
         }
-        for (int64_t c = 0; c < p->columns; c++) {
-            const float * y = (const float *) p->y + c * p->y_stride;
-            vec sums[HALF_ROWS] = { 0 };
-            for (int64_t i = 0; i < whole; i += LANES) {
-                UNROLLED for (int r = 0; r < HALF_ROWS; r++) {
-                    sums[r] = mul_add(from(w[r], i, LANES), load(y + i), sums[r]);
-                }
+    }
+    int64_t i = 0;
+    for (; i + LANES <= p->k; i += LANES) {
+        UNROLLED for (int r = 0; r < DOT_ROWS; r++) {
+            const vec x = from(w[r], i, LANES);
+            UNROLLED for (int j = 0; j < columns; j++) {
+                sums[j][r] = mul_add(x, load(y + j * p->y_stride + i), sums[j][r]);
             }
-            UNROLLED for (int r = 0; r < HALF_ROWS; r++) {
-                if (whole < p->k) {
-                    sums[r] = mul_add(from(w[r], whole, p->k % LANES), load(y + whole), sums[r]);
-                }
-                p->out[c * p->out_stride + row[r]] = sum_lanes(sums[r]);
+        }
+    }
+    if (i < p->k) {
+        UNROLLED for (int r = 0; r < DOT_ROWS; r++) {
+            const vec x = from(w[r], i, p->k - i);
+            UNROLLED for (int j = 0; j < columns; j++) {
+                sums[j][r] = mul_add(x, load(y + j * p->y_stride + i), sums[j][r]);
+            }
+        }
+    }
+    UNROLLED for (int j = 0; j < columns; j++) {
+        UNROLLED for (int r = 0; r < DOT_ROWS; r++) {
+            p->out[(c + j) * p->out_stride + row[r]] = sum_lanes(sums[j][r]);
+        }
+    }
+}
+
+// Takes up to `widest` columns in one pass over the rows.
+INLINE void float_matvec(row_loader * from, const struct gg_weight_job * p, const int widest) {
+    // The rows taken together lie far apart, so that each is one long stream for the prefetcher.
+    const int64_t apart = gg_ceil_div(p->rows, DOT_ROWS);
+    for (int64_t top = 0; top < apart; top++) {
+        int64_t row[DOT_ROWS], c = 0;
+        UNROLLED for (int r = 0; r < DOT_ROWS; r++) {
+            row[r] = gg_min(top + r * apart, p->rows - 1);
+        }
+        UNROLLED for (int columns = widest; columns > 0; columns--) {
+            for (; c + columns <= p->columns; c += columns) {
+                dot_tile(from, p, row, c, columns);
             }
         }
     }
@@ -95,13 +120,13 @@ INLINE void mix_rows(row_loader * from, const struct gg_weight_job * p) {
     }
 }
 
-#define DEFINE_FLOAT_LOOPS(type)                                                                                                 \
+#define DEFINE_FLOAT_LOOPS(type, widest)                                                                                         \
     LOOP void round_to_##type(const float * x, int64_t k, void * y, int64_t y_stride) { round_column(nearest_##type, x, k, y); } \
-    LOOP void matvec_##type(const struct gg_weight_job * p) { float_matvec(from_##type, p); }                                    \
+    LOOP void matvec_##type(const struct gg_weight_job * p) { float_matvec(from_##type, p, widest); }                            \
     LOOP void type##_to_float(const void * x, float * y, int64_t k) { row_to_float(from_##type, x, y, k); }                      \
     LOOP void mix_##type(const struct gg_weight_job * p) { mix_rows(from_##type, p); }
-DEFINE_FLOAT_LOOPS(f32)
-DEFINE_FLOAT_LOOPS(f16)
-DEFINE_FLOAT_LOOPS(bf16)
+DEFINE_FLOAT_LOOPS(f32, 1)
+DEFINE_FLOAT_LOOPS(f16, DOT_COLUMNS)
+DEFINE_FLOAT_LOOPS(bf16, DOT_COLUMNS)
 
 #define FLOAT_LOOPS(type) { round_to_##type, matvec_##type, NULL, type##_to_float, mix_##type }
