@@ -83,7 +83,8 @@ func ExampleOp() {
 	x := c.NewTensor1D(ggml.TypeF32, 4)
 	g, err := c.BuildForwardExpand(c.Relu(c.Add(x, x)))
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	for i := range g.NNodes() {
 		node := g.Node(i)

@@ -106,9 +106,9 @@ func numbersOf(t testing.TB, x *Tensor) []float32 {
 	if quant.Decode(capi.Type(x.Type()), values, raw) == nil {
 		return values
 	}
-	values = values[:0]
-	for _, b := range raw {
-		values = append(values, float32(b))
+	values = make([]float32, len(raw))
+	for i, b := range raw {
+		values[i] = float32(b)
 	}
 	return values
 }

@@ -12,11 +12,11 @@ const MaxOperands = capi.MaxOperands
 // Self stands in Result.Src for the node itself, which ggml makes the second source of a cast.
 const Self = -2
 
-// Ints and Floats are the two kinds of scalar argument.
-type (
-	Ints   = [10]int
-	Floats = [6]float32
-)
+// Ints holds an operation's integer arguments.
+type Ints = [10]int
+
+// Floats holds an operation's float arguments.
+type Floats = [6]float32
 
 // Bool returns a flag as an integer argument.
 func Bool(flag bool) int {

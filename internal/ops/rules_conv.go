@@ -78,7 +78,7 @@ func checkSampleSize(ne [4]int, is2D bool) error {
 
 func checkIm2col(c *Call) error {
 	kernel, x, to := c.In[0], c.In[1], capi.Type(c.Ints[7])
-	if !(to == capi.F16 && kernel.Type == capi.F16 || to == capi.F32 && x.Type == capi.F32) {
+	if supported := to == capi.F16 && kernel.Type == capi.F16 || to == capi.F32 && x.Type == capi.F32; !supported {
 		return typeError("patches of %s cannot be made; they are f32 or f16", to)
 	}
 	_, err := c.patchesShape(kernel.Ne, x.Ne)
