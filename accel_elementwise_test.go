@@ -46,6 +46,7 @@ func TestAcceleratedActivations(t *testing.T) {
 		{"leaky relu", func(c *Context, a *Tensor) *Tensor { return c.LeakyRelu(a, 0.25, false) }, func(x float64) float64 { return max(x, x/4) }, 0, 0},
 		{"scale", func(c *Context, a *Tensor) *Tensor { return c.Scale(a, -3) }, func(x float64) float64 { return -3 * x }, 0, 0},
 		{"scale and bias", func(c *Context, a *Tensor) *Tensor { return c.ScaleBias(a, 3, 1) }, func(x float64) float64 { return 3*x + 1 }, 1, 1e-6},
+		{"clamp", func(c *Context, a *Tensor) *Tensor { return c.Clamp(a, -0.5, 3) }, func(x float64) float64 { return max(-0.5, min(x, 3)) }, 0, 0},
 		{"elu", (*Context).Elu, func(x float64) float64 { return max(x, 0) + math.Expm1(min(x, 0)) }, relative, 1e-6},
 		{"exp", (*Context).Exp, func(x float64) float64 { return float64(float32(math.Exp(x))) }, relative, 1e-6},
 		{"tanh", (*Context).Tanh, math.Tanh, relative, 1e-6},
@@ -158,6 +159,24 @@ func TestAcceleratedCopies(t *testing.T) {
 		r.expect(r.Cpy(a, target), x)
 		reshaped, _ := r.operand(to, [4]int{ne[1], ne[3], ne[0], ne[2]})
 		r.expect(r.Cpy(a, reshaped), grid{reshaped.Shape(), x.values})
+	})
+}
+
+func TestAcceleratedConcat(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		r.limits = limits{}
+		ne, dim := r.shape(), r.pick(0, 3)
+		a, x := r.operand(TypeF32, ne)
+		ne[dim] = r.size(20)
+		b, y := r.operand(TypeF32, ne)
+		ne[dim] += x.ne[dim]
+		r.expect(r.Concat(a, b, dim), newGrid(ne, func(i [4]int) float64 {
+			if i[dim] < x.ne[dim] {
+				return x.at(i)
+			}
+			i[dim] -= x.ne[dim]
+			return y.at(i)
+		}))
 	})
 }
 

@@ -112,6 +112,48 @@ func TestAcceleratedConvolution(t *testing.T) {
 	})
 }
 
+func TestAcceleratedIm2col(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		same, is2D := r.coin(), r.coin()
+		x, y := r.convAxis(same, 26), r.convAxis(same, 22)
+		channels, images := r.size(45), r.size(2)
+		if !is2D {
+			x, y = r.convAxis(same, 400), windowAxis{in: 1, taps: 1, stride: 1, dilation: 1}
+		}
+		// The one-dimensional form leaves out the dimension of y.
+		shape := func(ne [4]int, yDim int) [4]int {
+			if !is2D {
+				copy(ne[yDim:], ne[yDim+1:])
+				ne[3] = 1
+			}
+			return ne
+		}
+		inShape, columnShape := [4]int{x.in, y.in, channels, images}, [4]int{x.taps * y.taps * channels, x.out(), y.out(), images}
+		kernel, _ := r.packed(TypeF32, shape([4]int{x.taps, y.taps, channels, 1}, 1))
+		input, in := r.packed(TypeF32, shape(inShape, 1))
+		grad, g := r.packed(TypeF32, shape(columnShape, 2))
+		in.ne, g.ne = inShape, columnShape
+
+		columns, dIn := zeroGrid(columnShape), zeroGrid(inShape)
+		zeroGrid([4]int{x.out(), y.out(), channels, images}).each(func(o [4]int, _ float64) {
+			eachTap(x, y, o, func(kx, ky, ix, iy int) {
+				column, pixel := [4]int{kx + x.taps*(ky+y.taps*o[2]), o[0], o[1], o[3]}, [4]int{ix, iy, o[2], o[3]}
+				*columns.ref(column) = in.at(pixel)
+				*dIn.ref(pixel) += g.at(column)
+			})
+		})
+		r.floor = 5
+		r.expect(r.im2colBack(grad, kernel, x.stride, y.stride, x.pad, y.pad, x.dilation, y.dilation, is2D, x.in, y.in), grid{input.Shape(), dIn.values})
+
+		to := TypeF32
+		if r.limits = (limits{}); r.pick(0, 3) == 0 {
+			to, r.limits = TypeF16, limits{floor: 0x1p-14, tolerance: 0x1p-11}
+		}
+		kernel, _ = r.packed(to, kernel.Shape())
+		r.expect(r.Im2col(kernel, input, x.stride, y.stride, x.pad, y.pad, x.dilation, y.dilation, is2D, to), grid{grad.Shape(), columns.values})
+	})
+}
+
 func (r *trial) poolAxis(halve bool) windowAxis {
 	a := windowAxis{taps: 2, stride: 2, dilation: 1}
 	if !halve {

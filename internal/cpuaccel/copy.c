@@ -1,4 +1,4 @@
-// CPY, CONT and DUP that gather rows, transpose, or convert between F32 and F16.
+// CPY, CONT and DUP that gather rows, transpose, or convert between F32 and F16; and CONCAT.
 #include "planners.h"
 #include "walk.h"
 
@@ -87,4 +87,28 @@ struct gg_plan gg_plan_copy(const struct ggml_tensor * node) {
         return (struct gg_plan){ .kernel = copy_rows };
     }
     return (struct gg_plan){ .kernel = map == GG_MAP_COPY && across >= 0 && down >= 0 && across != down ? copy_transposed : NULL };
+}
+
+// Returns the copy of one of the two operands to its place in the result.
+static struct gg_walk concat_walk(const struct ggml_tensor * node, int operand) {
+    const int       dim = node->op_params[0];
+    struct gg_array to  = gg_array_of(node);
+    to.data += operand * node->src[0]->ne[dim] * node->nb[dim];
+    return gg_walk_of(node->src[operand]->ne, to, gg_array_of(node->src[operand]), (struct gg_array){ .data = node->data });
+}
+
+static void concat(const struct gg_team * team, const struct ggml_tensor * node) {
+    for (int operand = 0; operand < 2; operand++) {
+        const struct gg_walk walk = concat_walk(node, operand);
+        gg_walk_map(team, &walk, GG_MAP_COPY);
+    }
+}
+
+struct gg_plan gg_plan_concat(const struct ggml_tensor * node) {
+    bool fits = node->type == GGML_TYPE_F32 && ggml_nelements(node) >= MIN_ELEMENTS;
+    for (int operand = 0; fits && operand < 2; operand++) {
+        const struct gg_walk w = concat_walk(node, operand);
+        fits                   = dense_dim(&w, GG_WALK_RESULT, GGML_TYPE_F32) == 0 && dense_dim(&w, GG_WALK_A, GGML_TYPE_F32) == 0;
+    }
+    return (struct gg_plan){ .kernel = fits ? concat : NULL };
 }

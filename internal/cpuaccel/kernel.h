@@ -18,7 +18,7 @@ enum gg_level { GG_PORTABLE = 1, GG_AVX2, GG_AVX512 };
 #define GG_TARGET_AVX2   __attribute__((target("avx2,fma,f16c")))
 #define GG_TARGET_AVX512 __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")))
 
-enum { GG_CACHE_LINE = 64 };
+enum { GG_CACHE_LINE = 64, GG_LINE_FLOATS = GG_CACHE_LINE / sizeof(float) };
 
 struct gg_loops;
 struct gg_rendezvous;
@@ -60,6 +60,7 @@ struct gg_span {
     int64_t begin, end;
 };
 
+static inline int64_t gg_length(struct gg_span s) { return s.end - s.begin; }
 static inline int64_t gg_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t gg_max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t gg_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

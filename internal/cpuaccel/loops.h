@@ -24,13 +24,14 @@ struct gg_gemm {
     int64_t    block_size;
 };
 
-// The elementwise functions. Those ending in _SCALAR read only b[0] and FILL only a[0]; SCALE_BIAS and LEAKY_RELU find
-// their constants in b; a gated one multiplies its activation of a by b. Operands are F32 unless the name says F16.
-#define GG_MAPS(X)                                                                                                  \
-    X(COPY) X(FILL) X(TO_F16) X(FROM_F16) X(SCALE_BIAS)                                                             \
-    X(ADD) X(SUB) X(MUL) X(DIV) X(ADD_SCALAR) X(SUB_SCALAR) X(MUL_SCALAR) X(DIV_SCALAR)                             \
-    X(NEG) X(SQR) X(SQRT) X(STEP) X(RELU) X(LEAKY_RELU) X(ELU) X(EXP) X(TANH) X(SIGMOID)                            \
-    X(SILU) X(GELU) X(GELU_ERF) X(GELU_QUICK) X(SILU_BACK) X(REGLU) X(SWIGLU) X(GEGLU) X(GEGLU_ERF) X(GEGLU_QUICK)
+// The elementwise functions. Those ending in _SCALAR read only b[0], and FILL only a[0]. SCALE_BIAS, CLAMP and LEAKY_RELU
+// find their constants in b. A gated one multiplies its activation of a by b. Operands are F32 unless the name says F16.
+#define GG_MAPS(X)                                                                          \
+    X(COPY) X(FILL) X(TO_F16) X(FROM_F16) X(SCALE_BIAS) X(CLAMP)                            \
+    X(ADD) X(SUB) X(MUL) X(DIV) X(ADD_SCALAR) X(SUB_SCALAR) X(MUL_SCALAR) X(DIV_SCALAR)     \
+    X(NEG) X(SQR) X(SQRT) X(STEP) X(RELU) X(LEAKY_RELU) X(ELU) X(EXP) X(TANH) X(SIGMOID)    \
+    X(SILU) X(GELU) X(GELU_ERF) X(GELU_QUICK) X(SILU_BACK)                                  \
+    X(REGLU) X(SWIGLU) X(GEGLU) X(GEGLU_ERF) X(GEGLU_QUICK)
 
 enum gg_map {
     GG_MAP_NONE,
@@ -86,5 +87,16 @@ struct gg_loops {
 
 // Computes g on this thread, with its loops and the start of its own scratch, or else with CBLAS.
 void gg_multiply(const struct gg_team * team, const struct gg_gemm * g);
+
+// y += x, at any level.
+static inline void gg_add_to(const struct gg_team * team, float * y, const float * x, int64_t n) {
+    if (team->loops != NULL) {
+        team->loops->maps[GG_MAP_ADD](y, y, x, n);
+        return;
+    }
+    for (int64_t i = 0; i < n; i++) {
+        y[i] += x[i];
+    }
+}
 
 extern const struct gg_loops gg_cpuaccel_avx2, gg_cpuaccel_avx512;

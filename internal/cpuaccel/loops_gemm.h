@@ -28,7 +28,7 @@ LOOP void pack_transposed(const char * from, int64_t step, int rows, int64_t k, 
     for (int64_t p = 0; p < k; p += LANES) {
         vec v[LANES];
         // Fetches a row of the next call, which reads too many at once for the processor to foresee.
-        UNROLLED for (int line = 0; line < LANES * LANES; line += GG_CACHE_LINE / sizeof(float)) {
+        UNROLLED for (int line = 0; line < LANES * LANES; line += GG_LINE_FLOATS) {
             const int64_t ahead = p * LANES + line;
             __builtin_prefetch((const float *) (from + (LANES + ahead / BLOCK_K) * step) + ahead % BLOCK_K, 0, 2);
         }

@@ -73,18 +73,16 @@ INLINE vec silu_back(vec dy, vec x) {
     return dy * s * mul_add(x, 1 - s, splat(1));
 }
 
-// Defines a gg_map_loop by its result, in terms of the vector a and of the given value of b.
-#define MAP(name, prologue, b_value, result)                                       \
+// Each defines a gg_map_loop by its result, in terms of the vector a and of b and c, which are vectors or constants.
+#define MAP(name, constants, ...)                                                  \
     LOOP void map_##name(void * y, const void * as, const float * bs, int64_t n) { \
-        prologue;                                                                  \
-        EACH_VECTOR(n, {                                                           \
-            const vec a = get(here, as), b __attribute__((unused)) = b_value;      \
-            put(here, y, result);                                                  \
-        });                                                                        \
+        constants;                                                                 \
+        EACH_VECTOR(n, const vec a = get(here, as); __VA_ARGS__);                  \
     }
-#define UNARY(name, result)       MAP(name, , a, result)
-#define BINARY(name, result)      MAP(name, , get(here, bs), result)
-#define WITH_SCALAR(name, result) MAP(name, const vec scalar = splat(bs[0]), scalar, result)
+#define UNARY(name, result)        MAP(name, , put(here, y, result))
+#define BINARY(name, result)       MAP(name, , const vec b = get(here, bs); put(here, y, result))
+#define WITH_SCALAR(name, result)  MAP(name, const vec b = splat(bs[0]), put(here, y, result))
+#define WITH_SCALARS(name, result) MAP(name, const vec b = splat(bs[0]); const vec c = splat(bs[1]), put(here, y, result))
 
 UNARY(COPY, a)
 UNARY(NEG, -a)
@@ -118,7 +116,8 @@ WITH_SCALAR(MUL_SCALAR, a * b)
 WITH_SCALAR(DIV_SCALAR, a / b)
 WITH_SCALAR(LEAKY_RELU, mul_add(b, min(a, splat(0)), max(a, splat(0))))
 
-MAP(SCALE_BIAS, const vec scale = splat(bs[0]); const vec bias = splat(bs[1]), bias, mul_add(a, scale, b))
+WITH_SCALARS(SCALE_BIAS, mul_add(a, b, c))
+WITH_SCALARS(CLAMP, max(min(a, c), b))
 
 LOOP void map_FILL(void * y, const void * a, const float * b, int64_t n) {
     const vec value = splat(*(const float *) a);

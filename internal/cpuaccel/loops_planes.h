@@ -28,15 +28,18 @@ LOOP void sum_columns(float * y, const float * x, int64_t x_step, int64_t n, int
     }
 }
 
-// Short rows keep too few loads in flight for the processor's own prefetching.
-enum { PREFETCH_AHEAD = 1024 };
+// Short rows keep too few accesses in flight for the processor's own prefetching.
+INLINE void prefetch_past_windows(const float * x, int64_t width) {
+    enum { AHEAD = 1024 };
+    UNROLLED for (int i = 0; i < 2 * LANES; i += GG_LINE_FLOATS) {
+        __builtin_prefetch(x + AHEAD + i);
+        __builtin_prefetch(x + AHEAD + i + width);
+    }
+}
 
 // Gives the four elements of each of count <= LANES windows, in the order in which ggml visits them.
 INLINE void load_windows(vec taps[4], const float * x, int64_t width, int count) {
-    __builtin_prefetch(x + PREFETCH_AHEAD);
-    __builtin_prefetch(x + PREFETCH_AHEAD + LANES);
-    __builtin_prefetch(x + PREFETCH_AHEAD + width);
-    __builtin_prefetch(x + PREFETCH_AHEAD + width + LANES);
+    prefetch_past_windows(x, width);
     const mask low = first(2 * count), high = first(gg_max(0, 2 * count - LANES));
     deinterleave(load_if(low, x), load_if(high, x + LANES), &taps[0], &taps[1]);
     deinterleave(load_if(low, x + width), load_if(high, x + width + LANES), &taps[2], &taps[3]);
@@ -74,6 +77,7 @@ INLINE void route_gradients(float * dx, vec dy, const float * x, int64_t width, 
         taps[t] = choose(beaten[t], splat(0), dy);
         dy      = choose(beaten[t], dy, splat(0));
     }
+    prefetch_past_windows(dx, width);
     store_pairs(dx, taps[0], taps[1], count);
     store_pairs(dx + width, taps[2], taps[3], count);
 }

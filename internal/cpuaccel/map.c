@@ -46,6 +46,7 @@ static enum gg_map map_of(const struct ggml_tensor * node) {
     case GGML_OP_SUB:        return large ? GG_MAP_SUB : GG_MAP_NONE;
     case GGML_OP_MUL:        return large ? GG_MAP_MUL : GG_MAP_NONE;
     case GGML_OP_DIV:        return large ? GG_MAP_DIV : GG_MAP_NONE;
+    case GGML_OP_CLAMP:      return large ? GG_MAP_CLAMP : GG_MAP_NONE;
     case GGML_OP_SQR:        return large ? GG_MAP_SQR : GG_MAP_NONE;
     case GGML_OP_SQRT:       return large ? GG_MAP_SQRT : GG_MAP_NONE;
     case GGML_OP_REPEAT:     return large ? GG_MAP_COPY : GG_MAP_NONE;

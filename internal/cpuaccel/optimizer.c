@@ -4,7 +4,7 @@
 
 static void step(const struct gg_team * team, const struct ggml_tensor * node) {
     const struct gg_span share = gg_share(team, ggml_nelements(node), GG_ELEMENT_GRAIN);
-    const int64_t        n     = share.end - share.begin;
+    const int64_t        n     = gg_length(share);
 
     float *       w    = (float *) node->src[0]->data + share.begin;
     const float * grad = (float *) node->src[1]->data + share.begin;

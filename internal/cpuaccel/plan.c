@@ -18,6 +18,11 @@ static struct gg_plan plan_vector_op(const struct ggml_tensor * node, enum gg_le
     case GGML_OP_CONT:
     case GGML_OP_DUP:
         return gg_plan_copy(node);
+    case GGML_OP_CONCAT:
+        return gg_plan_concat(node);
+    case GGML_OP_IM2COL:
+    case GGML_OP_IM2COL_BACK:
+        return gg_plan_im2col(node);
     case GGML_OP_SOFT_MAX:
     case GGML_OP_SOFT_MAX_BACK:
     case GGML_OP_CROSS_ENTROPY_LOSS:

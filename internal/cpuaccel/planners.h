@@ -11,6 +11,8 @@ struct gg_plan gg_plan_pool(const struct ggml_tensor * node);
 // These need GG_AVX2 or above.
 struct gg_plan gg_plan_map(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_copy(const struct ggml_tensor * node);
+struct gg_plan gg_plan_concat(const struct ggml_tensor * node);
+struct gg_plan gg_plan_im2col(const struct ggml_tensor * node);
 struct gg_plan gg_plan_rows(const struct ggml_tensor * node);
 struct gg_plan gg_plan_attention(const struct ggml_tensor * node);
 struct gg_plan gg_plan_set_rows(const struct ggml_tensor * node);

@@ -86,7 +86,7 @@ static struct grid gemm_grid(const struct gg_team * team, const struct gg_gemm *
 }
 
 static struct grid dot_grid(const struct gg_gemm * g, int64_t jobs) {
-    const int64_t grain = GG_CACHE_LINE / sizeof(float);
+    const int64_t grain = GG_LINE_FLOATS;
     const int64_t parts = gg_min(jobs, gg_ceil_div(gg_max(g->m, g->n), grain));
     return g->m >= g->n ? (struct grid){ grain, parts, 1, 1 } : (struct grid){ 1, 1, grain, parts };
 }

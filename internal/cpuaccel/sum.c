@@ -4,7 +4,6 @@
 
 enum {
     MIN_ELEMENTS = 64,
-    COLUMN_GRAIN = GG_CACHE_LINE / sizeof(float),
     COLUMN_CHUNK = 4096, // the running sums stay in the first-level cache
 };
 
@@ -52,7 +51,7 @@ static void sum_runs(const struct gg_team * team, const struct ggml_tensor * nod
 // With runs of one element, whole rows are added up instead.
 static void sum_columns(const struct gg_team * team, const struct ggml_tensor * node) {
     const struct groups  g     = groups_of(node);
-    const struct gg_span share = gg_share(team, g.inner_kept * g.outer_kept, COLUMN_GRAIN);
+    const struct gg_span share = gg_share(team, g.inner_kept * g.outer_kept, GG_LINE_FLOATS);
     for (int64_t i = share.begin, n; i < share.end; i += n) {
         const int64_t row = i / g.inner_kept, col = i % g.inner_kept;
         n                 = gg_min(COLUMN_CHUNK, gg_min(share.end - i, g.inner_kept - col));

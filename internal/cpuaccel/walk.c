@@ -54,7 +54,7 @@ void gg_walk_map(const struct gg_team * team, const struct gg_walk * w, enum gg_
     for (int64_t d = 0, rest = share.begin; d < GGML_MAX_DIMS; rest /= w->ne[d++]) {
         at[d] = rest % w->ne[d];
     }
-    for (int64_t left = share.end - share.begin; left > 0;) {
+    for (int64_t left = gg_length(share); left > 0;) {
         const int64_t n = gg_min(left, w->ne[0] - at[0]);
         loop(element(&w->arrays[GG_WALK_RESULT], at), element(&w->arrays[GG_WALK_A], at), element(&w->arrays[GG_WALK_B], at), n);
         left -= n;
