@@ -1,15 +1,19 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
+
+	"github.com/ggml/ggml"
 )
 
 // call is one recorded call, as its handler sees it.
 type call struct {
 	*replay
-	fn   string
-	args object
+	fn     string
+	args   object
+	result any // what the handler gave, once it has run
 }
 
 // A handler makes a recorded call through the public API. See [replay.match]
@@ -172,4 +176,42 @@ func (h handler) named(names ...string) handler {
 		}
 		return list, nil
 	}
+}
+
+// returningArg gives the named argument where h succeeds.
+func (h handler) returningArg(name string) handler {
+	return func(c *call) (any, error) { return h.returning(arg[any](c, name))(c) }
+}
+
+// orNull gives NULL where h fails with that kind of error, as ggmlR's lookups do.
+func (h handler) orNull(kind error) handler {
+	return func(c *call) (any, error) {
+		got, err := h.run(c)
+		if errors.Is(err, kind) {
+			return nil, nil
+		}
+		return got, err
+	}
+}
+
+// getter is direct for a method that returns no error. Its receiver's Err says
+// whether the answer holds, so that is asked first.
+func getter(method any) handler {
+	return func(c *call) (any, error) {
+		if receiver := as[interface{ Err() error }](c.replay, c.args[0].value); receiver == nil {
+			return nil, ggml.ErrFreed
+		} else if err := receiver.Err(); err != nil {
+			return nil, err
+		}
+		return direct(method)(c)
+	}
+}
+
+// run calls h, and also returns the error that its result may carry.
+func (h handler) run(c *call) (any, error) {
+	got, err := h(c)
+	if carrier, ok := got.(interface{ Err() error }); ok && err == nil && !isNil(got) {
+		err = carrier.Err()
+	}
+	return got, err
 }

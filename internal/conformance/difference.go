@@ -9,7 +9,7 @@ import (
 // call that disagrees with its trace and fits one skips the trace. The porting
 // guide lists them all.
 type Difference struct {
-	Functions []string // ggmlR names; * stands for any run of characters
+	Functions []string // ggmlR names, as patterns of [path.Match]
 	Condition string   // when it shows, in Markdown
 	Reason    string   // what happens here and why, in Markdown
 
@@ -35,16 +35,18 @@ func Differences() []Difference { return slices.Clone(differences) }
 // Covers reports whether a trace may call the ggmlR function: it has a handler,
 // or an unconditional difference says why not.
 func Covers(function string) bool {
-	return handlers[function] != nil || slices.ContainsFunc(differences, func(d Difference) bool {
+	return handlerFor(function) != nil || slices.ContainsFunc(differences, func(d Difference) bool {
 		return d.applies == nil && d.concerns(function)
 	})
 }
 
 func (d *Difference) concerns(function string) bool {
-	return slices.ContainsFunc(d.Functions, func(pattern string) bool {
-		ok, err := path.Match(pattern, function)
-		return ok && err == nil
-	})
+	return slices.ContainsFunc(d.Functions, func(pattern string) bool { return fits(pattern, function) })
+}
+
+func fits(pattern, function string) bool {
+	ok, err := path.Match(pattern, function)
+	return ok && err == nil
 }
 
 // excuse turns a disagreement into a skip if a declared difference explains it.

@@ -110,16 +110,13 @@ func (t *trace) replay(cfg Config) error {
 
 func (r *replay) step(rec *record) error {
 	args, _ := rec.Args.value.(object)
-	c := &call{r, rec.Fn, args}
+	c := &call{replay: r, fn: rec.Fn, args: args}
 	o := outcome{want: rec.Ret.value, wantError: rec.Error}
-	h := handlers[c.fn]
+	h := handlerFor(c.fn)
 	if h == nil {
 		return c.excuse(o, errors.New("no handler for this function"))
 	}
-	o.got, o.err = h(c)
-	if carrier, ok := o.got.(interface{ Err() error }); ok && o.err == nil && !isNil(o.got) {
-		o.err = carrier.Err()
-	}
+	o.got, o.err = h.run(c)
 	var problem error
 	switch {
 	case rec.Error && o.err == nil:
@@ -135,6 +132,7 @@ func (r *replay) step(rec *record) error {
 	if problem != nil {
 		return c.excuse(o, problem)
 	}
+	c.result = o.got
 	r.earlier = append(r.earlier, c)
 	return nil
 }
