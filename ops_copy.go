@@ -85,12 +85,6 @@ func (c *Context) Acc(a, b *Tensor, nb1, nb2, nb3, offset int) *Tensor {
 	return c.apply(ops.FnAcc, ops.Args{Ints: ops.Ints{nb1, nb2, nb3, offset}}, a, b)
 }
 
-// accInplace is [Context.Acc] with the result stored in a, of which it returns
-// a view.
-func (c *Context) accInplace(a, b *Tensor, nb1, nb2, nb3, offset int) *Tensor {
-	return c.apply(ops.FnAccInplace, ops.Args{Ints: ops.Ints{nb1, nb2, nb3, offset}}, a, b)
-}
-
 // Diag returns the square matrix that has the single row of a on its diagonal.
 // It is ggmlR's ggml_diag.
 func (c *Context) Diag(a *Tensor) *Tensor {

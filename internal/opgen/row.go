@@ -49,7 +49,6 @@ const (
 	noForm form = iota
 	ggmlRForm
 	extraForm
-	privateForm
 	handWrittenForm
 )
 
@@ -156,7 +155,9 @@ func (f function) inplaceForm() function {
 	g.operands[0].written = true
 	g.doc = fmt.Sprintf("is [Context.%s] with the result stored in %s, of which it returns a view.", f.goName, f.operands[0].name)
 	g.extra = f.inplace == extraForm
-	g.method = map[form]visibility{privateForm: private, handWrittenForm: handWritten}[f.inplace]
+	if f.inplace == handWrittenForm {
+		g.method = handWritten
+	}
 	return g
 }
 

@@ -165,7 +165,7 @@ var copies = []row{
 		check: "checkPad", empty: true, extra: true, doc: "puts zeros before and after a along each dimension."},
 	{name: "set", in: "a f32|i32 packed, b f32|i32 rows", args: region, check: "checkRegion", empty: true,
 		doc: "returns a copy of a with b written over the region that has b's shape and the given strides and offset, in bytes."},
-	{name: "acc", in: "a f32 packed, b f32 rows", args: region, check: "checkRegion", empty: true, extra: true, inplace: privateForm,
+	{name: "acc", in: "a f32 packed, b f32 rows", args: region, check: "checkRegion", empty: true, extra: true,
 		doc: "returns a copy of a with b added to the region that has b's shape and the given strides and offset, in bytes."},
 	{name: "diag", in: "a f32 rows", check: "checkDiag", doc: "returns the square matrix that has the single row of a on its diagonal."},
 	{name: "fill", in: "like f32 ~packed", args: "value float32", extra: true,

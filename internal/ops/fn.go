@@ -99,7 +99,6 @@ const (
 	FnPadExt                   // a *Tensor, before0, after0, before1, after1, before2, after2, before3, after3 int
 	FnSet                      // a, b *Tensor, nb1, nb2, nb3, offset int
 	FnAcc                      // a, b *Tensor, nb1, nb2, nb3, offset int
-	FnAccInplace               // a, b *Tensor, nb1, nb2, nb3, offset int
 	FnDiag                     // a *Tensor
 	FnFill                     // like *Tensor, value float32
 	FnArange                   // start, stop, step float32

@@ -310,10 +310,6 @@ var specs = [NumFns]spec{
 		{name: "a", types: f32, layout: packed},
 		{name: "b", types: f32, layout: rows},
 	}},
-	FnAccInplace: {name: "AccInplace", op: OpAcc, outOfPlace: FnAcc, ints: []string{"nb1", "nb2", "nb3", "offset"}, empty: true, operands: []operand{
-		{name: "a", types: f32, layout: packed, written: true},
-		{name: "b", types: f32, layout: rows},
-	}},
 	FnDiag: {name: "Diag", op: OpDiag, operands: []operand{
 		{name: "a", types: f32, layout: rows},
 	}},
@@ -550,7 +546,7 @@ func checkRules(c *Call) error {
 		return checkConcat(c)
 	case FnPad, FnPadExt:
 		return checkPad(c)
-	case FnSet, FnAcc, FnAccInplace:
+	case FnSet, FnAcc:
 		return checkRegion(c)
 	case FnDiag:
 		return checkDiag(c)
