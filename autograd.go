@@ -109,9 +109,10 @@ func isFloat(n *node) bool {
 }
 
 // variesWith reports whether a small change to operand i can change n's value.
-// That is not so for an operand that lends only its shape, or for a step function.
+// That is not so for an operand that lends only its shape, for a step function,
+// or where either is empty.
 func variesWith(n *node, i int) bool {
-	if n.in[i] == nil {
+	if n.in[i] == nil || n.in[i].desc.Len() == 0 || n.desc.Len() == 0 {
 		return false
 	}
 	switch n.fn {

@@ -16,7 +16,7 @@ func init() {
 			if i == 0 {
 				return p.incoming
 			}
-			return p.Neg(p.sumTo(p.incoming, p.like(1)))
+			return p.Neg(p.sumTo(p.g(), p.like(1)))
 		},
 		ops.FnMul: func(p *pullback, i int) *Tensor { return p.sumTo(p.Mul(p.g(), p.in(1-i)), p.like(i)) },
 		ops.FnDiv: func(p *pullback, i int) *Tensor {

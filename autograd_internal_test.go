@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/ops"
 )
 
@@ -12,7 +13,8 @@ import (
 func TestOpsWithoutAGradientRule(t *testing.T) {
 	var missing []ops.Fn
 	for fn := ops.FnNone + 1; fn < ops.NumFns; fn++ {
-		probe := &node{fn: fn, in: [ops.MaxOperands]*node{{}}}
+		probe := &node{fn: fn, desc: capi.Desc{Ne: [4]int{1, 1, 1, 1}}}
+		probe.in[0] = probe
 		if ruleFor(fn) == nil && variesWith(probe, 0) {
 			missing = append(missing, fn)
 		}

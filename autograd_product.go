@@ -21,7 +21,7 @@ func mulMatRule(p *pullback, i int) *Tensor {
 		return p.OutProd(p.rowMajor(p.f32(p.raw(0))), p.Transpose(p.incoming))
 	}
 	b, g := p.f32(p.raw(1)), p.incoming
-	if group := p.node.desc.Ne[2] / max(p.ne(0)[2], 1); group > 1 {
+	if group := p.node.desc.Ne[2] / p.ne(0)[2]; group > 1 {
 		// The matrices that met the same matrix of a become more columns of one product.
 		fold := func(t *Tensor) *Tensor {
 			ne := t.desc.Ne

@@ -185,7 +185,7 @@ func (c *Context) slice(t *Tensor, dim, start, n int) *Tensor {
 	}
 	ne := t.desc.Ne
 	ne[dim] = n
-	return c.window(t, ne, min(n, 1)*start*t.desc.Nb[dim])
+	return c.window(t, ne, start*t.desc.Nb[dim])
 }
 
 func (c *Context) repeatTo(t *Tensor, ne [4]int) *Tensor {

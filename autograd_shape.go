@@ -82,8 +82,6 @@ func viewRule(p *pullback, _ int) *Tensor {
 	nb1, nb2, nb3 := view.Nb[1]/size*f32Size, view.Nb[2]/size*f32Size, view.Nb[3]/size*f32Size
 	offset = offset / size * f32Size
 	switch {
-	case view.Len() == 0:
-		return nil
 	case view.Contiguous() && view.Len() == base.desc.Len():
 		return p.reshape(p.incoming, base.desc.Ne)
 	case !ops.OverlapsItself(view):

@@ -182,7 +182,11 @@ func (gc gradCase) check(t *testing.T) {
 			in = append(in, b.floats(values))
 			require.NoError(t, in[i].SetParam())
 		}
-		out := b.Cont(gc.ops(b, in))
+		out := gc.ops(b, in)
+		if b.allocator { // so that the gradient arrives strided
+			out = b.Permute(b.Cont(b.Permute(out, 1, 2, 3, 0)), 3, 0, 1, 2)
+		}
+		out = b.Cont(out)
 		grads := b.grad(b.Sum(b.Mul(b.Add(b.Scale(b.Sqr(out), 0.125), out), b.floats(weights))), in...)
 		results := append([]*ggml.Tensor{out}, grads...)
 		if !gc.once {
@@ -201,7 +205,7 @@ func (gc gradCase) check(t *testing.T) {
 
 func TestGradRulesAgainstFloat64(t *testing.T) {
 	for _, gc := range slices.Concat(elementwiseGradCases(), gluGradCases(), rowGradCases(), productGradCases(),
-		viewGradCases(), indexGradCases(), imageGradCases()) {
+		viewGradCases(), indexGradCases(), imageGradCases(), randomLayoutGradCases(40)) {
 		t.Run(gc.name, gc.check)
 	}
 }
@@ -235,6 +239,13 @@ func TestGradOfResultsAndUnusedTensors(t *testing.T) {
 	h := b.Scale(x, 3)
 	loss := b.Sum(b.Sqr(h))
 	assert.Equal(t, [][]float32{{6, 12}, {18, 36}, {0, 0, 0}, {1}}, b.values(b.grad(loss, h, x, unused, loss)...))
+}
+
+func TestGradOfEmptyTensors(t *testing.T) {
+	b := newGradBuilder(t, true)
+	w, none := b.floats(spreadValues(rand.New(rand.NewPCG(1, 1)), ref64.Shape(2, 2))), b.floats(ref64.T{Ne: ref64.Shape(2, 3, 0)})
+	loss := b.Add(b.Sum(b.GroupNorm(b.MulMat(w, none), 1, 1e-5)), b.Sum(w))
+	assert.Equal(t, [][]float32{{1, 1, 1, 1}, {}}, b.values(b.grad(loss, w, none)...))
 }
 
 func TestGradientsDoNotShareMemory(t *testing.T) {
