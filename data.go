@@ -64,26 +64,38 @@ func (t *Tensor) readInitial(dst []byte, offset int) bool {
 }
 
 // writeBytes is the inverse of readBytes.
-func (t *Tensor) writeBytes(src []byte, offset int) error {
+func (t *Tensor) writeBytes(src []byte, offset int) error { return t.writeBytesOn(nil, src, offset) }
+
+// writeBytesOn queues the write behind the work of b, if b is not nil and can take it, where writeBytes waits.
+func (t *Tensor) writeBytesOn(b *Backend, src []byte, offset int) error {
 	if err := t.checkRange(offset, len(src)); err != nil {
 		return err
 	}
 	if d := t.ctx.dyn; d != nil {
 		return t.locked(func() error { return d.write(t, src, offset) })
 	}
-	mode := modeWrite
+	uses := [1]use{{tensor: t, mode: modeWrite}}
 	if len(src) < t.source().desc.PackedSize() {
-		mode = modeUpdate // or the rest would pass for a value
+		uses[0].mode = modeUpdate // or the rest would pass for a value
 	}
-	return t.withMemory(mode, func(n *node, mem capi.Mem) error {
-		if err := strided.Write(mem, src, &n.desc, offset); err != nil {
-			return err
-		}
-		if root := n.root; !mem.Host && len(src) == root.desc.NBytes() && n.desc.Contiguous() {
-			root.below, root.belowAt = indexBound(root.desc.Type, src), root.region.fills
-		}
-		return nil
-	})
+	var h hold
+	defer h.release()
+	err := h.acquire(uses[:], b)
+	if err != nil {
+		return err
+	}
+	n, mem := uses[0].value, uses[0].mem
+	if b != nil && b.failure != nil && b.owns(uses[0]) && n.desc.Contiguous() {
+		commit(uses[:], b)
+		err = b.queueWrite(mem.Add(offset), src)
+	} else if err = n.root.region.settle(); err == nil {
+		commit(uses[:], nil)
+		err = strided.Write(mem, src, &n.desc, offset)
+	}
+	if root := n.root; err == nil && !mem.Host && len(src) == root.desc.NBytes() && n.desc.Contiguous() {
+		root.below, root.belowAt = indexBound(root.desc.Type, src), root.region.fills
+	}
+	return err
 }
 
 // indexBound returns a number that all entries are below, or 0 unless they are all indices.
@@ -227,7 +239,9 @@ func (t *Tensor) SetZero() error {
 // to F16 or BF16 where the tensor has that type, and a []uint16 gives their
 // bits. Otherwise the slice must match the tensor: []float32, []float64,
 // []int8, []int16, []int32 or []int64.
-func (t *Tensor) SetData(slice any, byteOffset int) error {
+func (t *Tensor) SetData(slice any, byteOffset int) error { return t.setDataOn(nil, slice, byteOffset) }
+
+func (t *Tensor) setDataOn(b *Backend, slice any, byteOffset int) error {
 	data, floats, err := t.bytesFor(slice, byteOffset)
 	if err != nil {
 		return newError(err, t)
@@ -235,7 +249,7 @@ func (t *Tensor) SetData(slice any, byteOffset int) error {
 	if floats != nil {
 		capi.ToHalf(t.desc.Type, elementsOf[uint16](data), floats)
 	}
-	return newError(t.writeBytes(data, byteOffset), t)
+	return newError(t.writeBytesOn(b, data, byteOffset), t)
 }
 
 // GetData fills a slice from the tensor, starting byteOffset bytes into its

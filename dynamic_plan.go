@@ -165,12 +165,8 @@ func (a *arena) write(mem capi.Mem, data []byte, home *Backend) error {
 		}
 		return mem.Write(data)
 	}
-	return home.locked(func() error {
-		a.region.queued.Store(home)
-		home.busy.Store(true)
-		mem.WriteQueued(home.backend, data)
-		return nil
-	})
+	a.region.queued.Store(home)
+	return home.queueWrite(mem, data)
 }
 
 // copyOf returns a new block with the value of n, which has a block of its own.

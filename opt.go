@@ -317,7 +317,8 @@ func (o *Opt) alloc(backward, update bool) error {
 }
 
 // Eval runs the batch that [Opt.Alloc] got ready, and adds its loss and
-// predictions to result unless that is nil (ggml_opt_eval).
+// predictions to result unless that is nil (ggml_opt_eval). Without a result a GPU
+// only queues the batch, and a fault of the device is reported by whatever next waits for it.
 func (o *Opt) Eval(result *OptResult) error {
 	return newError(o.locked(func() error {
 		if o.ready == 0 {
@@ -340,12 +341,12 @@ func (o *Opt) eval(ctx context.Context, result *OptResult, size int, batch fit.B
 		return err
 	}
 	if build == OptBuildTypeOpt {
-		if err := o.feed.settings.SetF32(o.stepper.settings()); err != nil {
+		if err := o.sched.backends[0].TensorSetAsync(o.feed.settings, o.stepper.settings(), 0); err != nil {
 			return err
 		}
 	}
 	// A batch is not cancelled midway, which would update only some parameters.
-	if err := o.sched.GraphCompute(o.model.graphs[build]); err != nil {
+	if err := o.sched.GraphComputeAsync(o.model.graphs[build]); err != nil {
 		return err
 	}
 	switch build {

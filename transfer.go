@@ -3,6 +3,7 @@ package ggml
 import (
 	"cmp"
 
+	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/fault"
 	"github.com/ggml/ggml/internal/locks"
 )
@@ -105,12 +106,21 @@ func (t *Tensor) copyOut(offset, size int) ([]byte, error) {
 
 // TensorSetAsync is [Tensor.SetData], in order with the work queued on b
 // (ggml_backend_tensor_set_async). Because C may not keep a Go slice, it has
-// finished with the slice when it returns.
+// finished with the slice when it returns. A CUDA backend does that without waiting for its queue.
 func (b *Backend) TensorSetAsync(t *Tensor, slice any, byteOffset int) error {
 	if err := b.check(); err != nil {
 		return newError(err, t)
 	}
-	return t.SetData(slice, byteOffset)
+	return t.setDataOn(b, slice, byteOffset)
+}
+
+// queueWrite queues an upload on a CUDA backend, which copies data before it returns.
+func (b *Backend) queueWrite(to capi.Mem, data []byte) error {
+	return b.locked(func() error {
+		b.busy.Store(true)
+		to.WriteQueued(b.backend, data)
+		return b.cause(nil)
+	})
 }
 
 // TensorGetAsync is [Tensor.GetData], in order with the work queued on b
