@@ -194,6 +194,8 @@ func causalMask(keys, queries, past int) ref64.T {
 	})
 }
 
+func squareOfMatrix(x ref64.T) ref64.T { return x.MulMat(x) }
+
 func productGradCases() []gradCase {
 	type C = ggml.Context
 	type T = ggml.Tensor
@@ -226,7 +228,7 @@ func productGradCases() []gradCase {
 	}
 	swap := ref64.Index{0, 2, 1, 3}
 	return append(cases,
-		wholeGradCase("MulMat by itself", []int{3, 4}, func(c *C, x *T) *T { return c.MulMat(x, x) }, func(x ref64.T) ref64.T { return x.MulMat(x) }),
+		wholeGradCase("MulMat by itself", []int{3, 4}, func(c *C, x *T) *T { return c.MulMat(x, x) }, squareOfMatrix),
 		binaryGradCase("MulMat of permuted operands", gradDims{{3, 2, 4}, {3, 4, 2}},
 			func(c *C, a, b *T) *T {
 				return c.Transpose(c.MulMat(c.Permute(a, 0, 2, 1, 3), c.Permute(b, 0, 2, 1, 3)))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 
 	"github.com/ggml/ggml"
 )
@@ -12,29 +11,19 @@ import (
 // The first and second derivatives of x³ at 2.
 func ExampleContext_Grad() {
 	c, err := ggml.Init(1 << 16)
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	defer c.Free()
 
 	x := c.NewF32(2)
 	y := c.Mul(c.Sqr(x), x)
 	slope, err := c.Grad(y, x)
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	curvature, err := c.Grad(slope[0], x)
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	all := c.Concat(y, c.Concat(slope[0], curvature[0], 0), 0)
 	g, err := c.BuildForwardExpand(all)
-	if err != nil {
-		log.Fatal(err)
-	}
-	if err := c.GraphCompute(g); err != nil {
-		log.Fatal(err)
-	}
+	check(err)
+	check(c.GraphCompute(g))
 	fmt.Println(all.GetF32())
 	// Output: [8 12 12] <nil>
 }
@@ -42,45 +31,31 @@ func ExampleContext_Grad() {
 // Fit the line y = 2x + 1 to five points, in batches of two.
 func ExampleOpt() {
 	cpu, err := ggml.BackendCPUInit()
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	defer cpu.Free()
 	sched, err := ggml.BackendSchedNew([]*ggml.Backend{cpu})
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	defer sched.Free()
 	c, err := ggml.Init(1 << 16)
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	defer c.Free()
 	points, err := ggml.OptDatasetInit(ggml.TypeF32, ggml.TypeF32, 1, 1, 5, 1)
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	defer points.Free()
 
 	inputs, weight, bias := c.NewTensor2D(ggml.TypeF32, 1, 2), c.NewF32(0), c.NewF32(0)
 	outputs := c.Add(c.MulMat(weight, inputs), bias)
-	if err := errors.Join(weight.SetParam(), bias.SetParam(),
+	check(errors.Join(weight.SetParam(), bias.SetParam(),
 		points.Data().SetF32([]float32{-2, -1, 0, 1, 2}),
-		points.Labels().SetF32([]float32{-3, -1, 1, 3, 5})); err != nil {
-		log.Fatal(err)
-	}
+		points.Labels().SetF32([]float32{-3, -1, 1, 3, 5})))
 
 	opt, err := ggml.OptInit(sched, ggml.OptLossTypeMSE, ggml.OptOptimizerTypeSGD, 1, c, inputs, outputs,
 		ggml.LearningRate(0.1))
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	defer opt.Free()
 	history, err := opt.Fit(context.Background(), points, 100, 0,
 		ggml.CallbackEarlyStopping(ggml.OptMonitorTrainLoss, 3, 1e-6, ggml.OptModeAuto))
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 
 	w, _ := weight.GetF32()
 	b, _ := bias.GetF32()

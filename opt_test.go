@@ -263,8 +263,9 @@ func TestOptShuffleKeepsShardsAndFollowsItsSeed(t *testing.T) {
 		}
 		return got
 	}
-	assert.Equal(t, order(1), order(1))
-	assert.NotEqual(t, order(1), order(2))
+	first := order(1)
+	assert.Equal(t, first, order(1))
+	assert.NotEqual(t, first, order(2))
 }
 
 func TestOptSchedulesAndEarlyStopping(t *testing.T) {

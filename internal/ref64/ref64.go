@@ -30,7 +30,7 @@ func New(ne Index, f func(Index) float64) T {
 	var i Index
 	for k := range t.Data {
 		t.Data[k] = f(i)
-		for d := 0; d < 4; d++ {
+		for d := range ne {
 			if i[d]++; i[d] < ne[d] {
 				break
 			}
