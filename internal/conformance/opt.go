@@ -76,6 +76,34 @@ func init() {
 	})
 }
 
+func init() {
+	declare(Difference{
+		Functions: []string{"ggml_opt_fit", "ggml_fit_opt", "ggml_opt_epoch"},
+		Condition: "The batch does not divide the data",
+		Reason:    "The last batch is short, and every datapoint is used. ggmlR fails, or leaves the rest untrained.",
+		applies:   endsInShortBatch,
+	}, Difference{
+		Functions: []string{"ggml_fit_opt"},
+		Condition: "The inputs hold several datapoints in fewer than four dimensions",
+		Reason:    "It updates after every logical batch, as `ggml_opt_fit` does. ggmlR takes such inputs for one datapoint, and updates too rarely.",
+		applies: func(c *call, o outcome) bool {
+			return o.err == nil && arg[*ggml.Tensor](c, "inputs").Shape()[3] == 1
+		},
+	})
+}
+
+func endsInShortBatch(c *call, o outcome) bool {
+	if o.err != nil {
+		return false
+	}
+	d := arg[*ggml.OptDataset](c, "dataset")
+	if c.fn != "ggml_opt_epoch" {
+		return d.Ndata()%arg[int](c, "nbatch_logical") != 0
+	}
+	size := arg[*ggml.Opt](c, "opt_ctx").Inputs().Nelements() / d.Data().Shape()[0]
+	return d.Ndata()%size != 0 || max(arg[int](c, "idata_split"), 0)%size != 0
+}
+
 var (
 	optMonitors = map[string]ggml.OptMonitor{
 		"val_loss": ggml.OptMonitorValLoss, "val_accuracy": ggml.OptMonitorValAccuracy,
