@@ -154,7 +154,7 @@ func (d *dynamic) finishBackward(loss *node, pass, versions []*node, byVersion m
 	totals := make([]*node, len(params))
 	for i, p := range params {
 		var err error
-		if totals[i], err = d.sum(p.grad, values[p]); err != nil {
+		if totals[i], err = d.sum(p.accumulated(), values[p]); err != nil {
 			return nil, err
 		}
 		targets = append(targets, values[p], totals[i])
@@ -164,7 +164,7 @@ func (d *dynamic) finishBackward(loss *node, pass, versions []*node, byVersion m
 	}
 	grads := make(Gradients, len(params))
 	for i, p := range params {
-		if p.grad != nil {
+		if totals[i] != values[p] {
 			totals[i].tracked = false
 			d.cut(totals[i])
 		}
@@ -185,35 +185,47 @@ func (d *dynamic) sum(a, b *node) (*node, error) {
 	return b, nil
 }
 
+// setGrad gives the parameter t a new handle for its accumulated gradient g, or none if g is nil.
 func (t *Tensor) setGrad(g *node) {
-	if t.grad != nil {
-		t.grad.holders--
+	if old := t.grad; old != nil && old.holding != nil {
+		old.holding.holders--
+		old.holding = nil
 	}
-	if t.grad = g; g != nil {
+	if t.grad = nil; g != nil {
+		t.grad = &Tensor{node: g, binding: binding{holding: g}}
 		g.holders++
 	}
 }
 
+// accumulated returns the gradient of the parameter t, or nil if there is none: the zeros that Grad shows do not count.
+func (t *Tensor) accumulated() *node {
+	if t.grad == nil || t.grad.current() == t.grad.node && t.grad.isLeaf() {
+		return nil
+	}
+	return t.grad.current()
+}
+
 // Grad returns the sum of the gradients that [Tensor.Backward] has found for
 // this parameter since [Tensor.ZeroGrad], which is zeros if there are none.
+// Changing it in place, to clip it say, changes what [Optimizer.Step] uses.
 func (t *Tensor) Grad() *Tensor {
-	var g *node
+	var g *Tensor
 	err := t.locked(func() error {
 		switch {
 		case t.ctx.dyn == nil:
 			return fault.New(ErrUnsupported, "only a dynamic context accumulates gradients; use Context.Grad")
 		case t.flags&capi.FlagParam == 0:
 			return fault.New(ErrNoGradient, "the tensor is not a parameter; call SetParam before using it")
+		case t.grad == nil:
+			t.grad = newNode(t.ctx, t.desc.Packed()).handle
 		}
-		if g = t.grad; g == nil {
-			g = newNode(t.ctx, t.desc.Packed())
-		}
+		g = t.grad
 		return nil
 	})
 	if err != nil {
 		return &Tensor{err: newError(err, t)}
 	}
-	return t.ctx.wrap(g)
+	return g
 }
 
 // ZeroGrad forgets the gradients accumulated in [Tensor.Grad].

@@ -66,7 +66,7 @@ type binding struct {
 	now     *node   // nil until it differs from the handle's first value
 	parent  *Tensor // of a view
 	holding *node   // the value of the last Assign
-	grad    *node
+	grad    *Tensor // of a parameter: the handle that Grad returns
 	home    *Backend // of a variable
 	cleanup runtime.Cleanup
 }

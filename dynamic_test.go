@@ -91,6 +91,21 @@ func TestBackwardStopsWhereItIsTold(t *testing.T) {
 	require.ErrorIs(t, err, ggml.ErrShape)
 }
 
+func TestStepUsesAChangedGrad(t *testing.T) {
+	w := dynamicWorkbench(t)
+	scaled, set, shown := w.param(3), w.param(3), w.param(3)
+	sgd, err := ggml.NewSGD([]*ggml.Tensor{scaled, set, shown}, ggml.LearningRate(1), ggml.WeightDecay(0.5))
+	require.NoError(t, err)
+	grads := w.backward(w.Sqr(scaled))
+	w.ScaleInplace(scaled.Grad(), 0.25)
+	w.set(set.Grad(), 1)
+	assert.Equal(t, []float32{0}, w.get(shown.Grad()))
+	require.NoError(t, sgd.Step())
+
+	assert.Equal(t, []float32{6}, w.get(grads[scaled]))
+	assert.Equal(t, []float32{0, 0.5, 3}, w.get(w.Concat(w.Concat(scaled, set, 0), shown, 0)))
+}
+
 func TestResultsAcrossAnUpdate(t *testing.T) {
 	w := dynamicWorkbench(t)
 	x := w.param(counting(largeLen, 2, 0)...)

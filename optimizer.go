@@ -179,7 +179,7 @@ func (o *Optimizer) Step() error {
 		if o.static != nil {
 			return fault.New(ErrUnsupported, "only a dynamic context accumulates gradients; use StepWith")
 		}
-		return o.step(func(p *Tensor) (*node, error) { return p.grad, nil })
+		return o.step(func(p *Tensor) (*node, error) { return p.accumulated(), nil })
 	}))
 }
 
