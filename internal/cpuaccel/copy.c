@@ -2,7 +2,7 @@
 #include "planners.h"
 #include "walk.h"
 
-enum { MIN_ELEMENTS = 64, TILE = 64 };
+enum { TILE = 64 };
 
 // Returns contiguous t as if it had the given shape.
 static struct gg_array reshaped(const struct ggml_tensor * t, const int64_t ne[GGML_MAX_DIMS]) {
@@ -73,7 +73,7 @@ static void copy_transposed(const struct gg_team * team, const struct ggml_tenso
 struct gg_plan gg_plan_copy(const struct ggml_tensor * node) {
     const struct ggml_tensor * from = node->src[0];
     const enum gg_map          map  = map_of(node);
-    if (map == GG_MAP_NONE || ggml_nelements(node) < MIN_ELEMENTS) {
+    if (map == GG_MAP_NONE) {
         return (struct gg_plan){ 0 };
     }
     const int  contiguous_sides = ggml_is_contiguous(node) + ggml_is_contiguous(from);
@@ -105,7 +105,7 @@ static void concat(const struct gg_team * team, const struct ggml_tensor * node)
 }
 
 struct gg_plan gg_plan_concat(const struct ggml_tensor * node) {
-    bool fits = node->type == GGML_TYPE_F32 && ggml_nelements(node) >= MIN_ELEMENTS;
+    bool fits = node->type == GGML_TYPE_F32;
     for (int operand = 0; fits && operand < 2; operand++) {
         const struct gg_walk w = concat_walk(node, operand);
         fits                   = dense_dim(&w, GG_WALK_RESULT, GGML_TYPE_F32) == 0 && dense_dim(&w, GG_WALK_A, GGML_TYPE_F32) == 0;

@@ -78,6 +78,9 @@ static inline struct gg_span gg_share(const struct gg_team * team, int64_t n, in
     return gg_part(n, grain, team->ith, team->nth);
 }
 
+// Is ggml_nelements without the call.
+static inline int64_t gg_elements(const struct ggml_tensor * t) { return t->ne[0] * t->ne[1] * t->ne[2] * t->ne[3]; }
+
 // Returns the address of row (i1,i2,i3).
 static inline void * gg_row(const struct ggml_tensor * t, int64_t i1, int64_t i2, int64_t i3) {
     return (char *) t->data + i1 * t->nb[1] + i2 * t->nb[2] + i3 * t->nb[3];

@@ -2,10 +2,6 @@
 #include "planners.h"
 #include "walk.h"
 
-// ggml does simple arithmetic on fewer elements than this as fast as a node can be planned.
-// The other functions are taken at any size, so that an element's rounding does not depend on it.
-enum { MIN_SIMPLE_ELEMENTS = 64 };
-
 static enum gg_map unary_map(enum ggml_unary_op op) {
     switch (op) {
     case GGML_UNARY_OP_NEG:        return GG_MAP_NEG;
@@ -35,21 +31,20 @@ static enum gg_map gated_map(enum ggml_glu_op op) {
 }
 
 static enum gg_map map_of(const struct ggml_tensor * node) {
-    const bool large = node->ne[0] * node->ne[1] * node->ne[2] * node->ne[3] >= MIN_SIMPLE_ELEMENTS;
     switch (node->op) {
     case GGML_OP_UNARY:      return unary_map(ggml_get_unary_op(node));
     case GGML_OP_GLU:        return gated_map(ggml_get_glu_op(node));
     case GGML_OP_SILU_BACK:  return GG_MAP_SILU_BACK;
     case GGML_OP_LEAKY_RELU: return GG_MAP_LEAKY_RELU;
     case GGML_OP_SCALE:      return gg_float_param(node, 1) == 0 ? GG_MAP_MUL_SCALAR : GG_MAP_SCALE_BIAS;
-    case GGML_OP_ADD:        return large ? GG_MAP_ADD : GG_MAP_NONE;
-    case GGML_OP_SUB:        return large ? GG_MAP_SUB : GG_MAP_NONE;
-    case GGML_OP_MUL:        return large ? GG_MAP_MUL : GG_MAP_NONE;
-    case GGML_OP_DIV:        return large ? GG_MAP_DIV : GG_MAP_NONE;
-    case GGML_OP_CLAMP:      return large ? GG_MAP_CLAMP : GG_MAP_NONE;
-    case GGML_OP_SQR:        return large ? GG_MAP_SQR : GG_MAP_NONE;
-    case GGML_OP_SQRT:       return large ? GG_MAP_SQRT : GG_MAP_NONE;
-    case GGML_OP_REPEAT:     return large ? GG_MAP_COPY : GG_MAP_NONE;
+    case GGML_OP_ADD:        return GG_MAP_ADD;
+    case GGML_OP_SUB:        return GG_MAP_SUB;
+    case GGML_OP_MUL:        return GG_MAP_MUL;
+    case GGML_OP_DIV:        return GG_MAP_DIV;
+    case GGML_OP_CLAMP:      return GG_MAP_CLAMP;
+    case GGML_OP_SQR:        return GG_MAP_SQR;
+    case GGML_OP_SQRT:       return GG_MAP_SQRT;
+    case GGML_OP_REPEAT:     return GG_MAP_COPY;
     default:                 return GG_MAP_NONE;
     }
 }

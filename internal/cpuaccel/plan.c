@@ -5,11 +5,11 @@
 static bool operands_are_plain(const struct ggml_tensor * node) {
     for (int i = 0; i < GGML_MAX_SRC; i++) {
         const struct ggml_tensor * t = node->src[i];
-        if (t != NULL && (t->extra != NULL || ggml_is_empty(t))) {
+        if (t != NULL && (t->extra != NULL || gg_elements(t) == 0)) {
             return false;
         }
     }
-    return !ggml_is_empty(node);
+    return gg_elements(node) != 0;
 }
 
 static struct gg_plan plan_vector_op(const struct ggml_tensor * node, enum gg_level level) {

@@ -108,6 +108,21 @@ static bool reserve_scratch(struct accelerator * acc, int threads) {
     return acc->scratch != NULL;
 }
 
+// Reports that ggml computes a node in less time than planning it would take. Only exact arithmetic
+// qualifies, so that how an element is rounded never depends on the size of its tensor.
+static inline bool is_trivial(const struct ggml_tensor * node) {
+    enum { FEW_ELEMENTS = 64 };
+    switch (node->op) {
+    case GGML_OP_NONE: case GGML_OP_VIEW: case GGML_OP_RESHAPE: case GGML_OP_PERMUTE: case GGML_OP_TRANSPOSE:
+        return true;
+    case GGML_OP_ADD: case GGML_OP_SUB: case GGML_OP_MUL: case GGML_OP_DIV: case GGML_OP_SQR: case GGML_OP_SQRT:
+    case GGML_OP_CLAMP: case GGML_OP_REPEAT: case GGML_OP_CONCAT: case GGML_OP_CPY: case GGML_OP_CONT: case GGML_OP_DUP:
+        return gg_elements(node) < FEW_ELEMENTS;
+    default:
+        return false;
+    }
+}
+
 // Fills the shadow graph, sizes the scratch, and returns how many nodes have stand-ins.
 static int plan_graph(struct accelerator * acc, struct ggml_tensor ** nodes, int n) {
     int planned       = 0;
@@ -117,7 +132,7 @@ static int plan_graph(struct accelerator * acc, struct ggml_tensor ** nodes, int
         if (!(nodes[i]->flags & GGML_TENSOR_FLAG_COMPUTE)) {
             continue;
         }
-        const struct gg_plan plan = gg_plan_node(nodes[i], acc->level);
+        const struct gg_plan plan = is_trivial(nodes[i]) ? (struct gg_plan){ 0 } : gg_plan_node(nodes[i], acc->level);
         if (plan.kernel == NULL) {
             ggml_graph_add_node(acc->shadow, nodes[i]);
             continue;
@@ -134,14 +149,22 @@ static int plan_graph(struct accelerator * acc, struct ggml_tensor ** nodes, int
 }
 
 static enum ggml_status compute(ggml_backend_t backend, struct ggml_cgraph * graph) {
-    struct accelerator * acc = accelerator_of(backend);
+    struct accelerator *  acc   = accelerator_of(backend);
+    struct ggml_tensor ** nodes = ggml_graph_nodes(graph);
+    const int             n = ggml_graph_n_nodes(graph), threads = thread_count(backend);
 
-    const int n = ggml_graph_n_nodes(graph), threads = thread_count(backend);
+    int trivial = 0;
+    while (trivial < n && is_trivial(nodes[trivial])) {
+        trivial++;
+    }
+    // Given no thread count, ggml picks one that the scratch cannot be sized for.
+    if (trivial == n || threads <= 0) {
+        return acc->plain_compute(backend, graph);
+    }
     if (!reserve_nodes(acc, n)) {
         return GGML_STATUS_ALLOC_FAILED;
     }
-    // Given no thread count, ggml picks one that the scratch cannot be sized for.
-    if (n == 0 || threads <= 0 || plan_graph(acc, ggml_graph_nodes(graph), n) == 0) {
+    if (plan_graph(acc, nodes, n) == 0) {
         return acc->plain_compute(backend, graph);
     }
     return reserve_scratch(acc, threads) ? acc->plain_compute(backend, acc->shadow) : GGML_STATUS_ALLOC_FAILED;

@@ -2,10 +2,7 @@
 #include "planners.h"
 #include "walk.h"
 
-enum {
-    MIN_ELEMENTS = 64,
-    COLUMN_CHUNK = 4096, // the running sums stay in the first-level cache
-};
+enum { COLUMN_CHUNK = 4096 }; // the running sums stay in the first-level cache
 
 // The operand's dimensions, merged into groups that are summed and kept in turn, fastest first. Some may be 1.
 struct groups {
@@ -64,7 +61,7 @@ static void sum_columns(const struct gg_team * team, const struct ggml_tensor * 
 struct gg_plan gg_plan_sum(const struct ggml_tensor * node) {
     const struct ggml_tensor * x = node->src[0];
 
-    bool fits = gg_is_packed_f32(node) && gg_is_packed_f32(x) && ggml_nelements(x) >= MIN_ELEMENTS;
+    bool fits = gg_is_packed_f32(node) && gg_is_packed_f32(x);
     for (int d = 0; d < GGML_MAX_DIMS; d++) {
         fits &= node->ne[d] == 1 || node->ne[d] == x->ne[d];
     }
