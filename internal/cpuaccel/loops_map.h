@@ -1,37 +1,39 @@
 // The elementwise functions. Each gives for NaN and the infinities what ggml's does.
 
-// Splits e^x into 2^n * (1 + result), for |x| < 2^15. The rest r = x - n*ln 2 is at most 0.35, where seven
-// terms of the series leave an error of 5e-9. They are summed in pairs, as latency is what limits the loops.
-INLINE vec exp_parts(vec x, vec * n) {
+// Splits x into n*ln 2 and the rest, which is at most 0.35, for |x| < 2^15.
+INLINE vec reduce_by_ln2(vec x, vec * n) {
     const float rounder = 0x1.8p23f;   // a sum with this has no bits left for a fraction
     const float ln2     = 0.693359375; // few enough bits for its product with n to be exact
 
-    *n           = mul_add(x, splat(M_LOG2E), splat(rounder)) - rounder;
-    const vec r  = mul_add(*n, splat(ln2 - M_LN2), mul_add(*n, splat(-ln2), x));
-    const vec r2 = r * r;
-
-    const vec low    = mul_add(r, splat(1.f / 6), splat(1.f / 2));
-    const vec middle = mul_add(r, splat(1.f / 120), splat(1.f / 24));
-    const vec high   = mul_add(r, splat(1.f / 5040), splat(1.f / 720));
-    return mul_add(r2 * r2, mul_add(r2, high, middle), mul_add(r2, low, r));
+    *n = mul_add(x, splat(M_LOG2E), splat(rounder)) - rounder;
+    return mul_add(*n, splat(ln2 - M_LN2), mul_add(*n, splat(-ln2), x));
 }
 
-// For x <= 89. Lanes that would underflow to zero, as masked logits do, skip the processor's slow path for that.
+// For x <= 89. The polynomial is a minimax fit with a relative error of 1e-7, summed in pairs for low latency.
+// Lanes that would underflow to zero, as masked logits do, skip the processor's slow path for that.
 INLINE vec exp_of_limited(vec x) {
     const vec floor = splat(-104);
     vec       n;
-    const vec p = exp_parts(max(floor, x), &n);
-    return times_power_of_2(choose(at_most(x, floor), splat(0), p + 1), n);
+    const vec r = reduce_by_ln2(max(floor, x), &n), r2 = r * r;
+
+    const vec low    = mul_add(r, splat(0.999999702f), splat(1));
+    const vec middle = mul_add(r, splat(0.166676372f), splat(0.499991506f));
+    const vec high   = mul_add(r, splat(0.00829030853f), splat(0.0418979637f));
+    return times_power_of_2(choose(at_most(x, floor), splat(0), mul_add(r2, mul_add(r2, high, middle), low)), n);
 }
 
 INLINE vec exp_of(vec x) { return exp_of_limited(min(splat(89), x)); }
 
-// e^x - 1 without cancellation near 0. x is first limited to [-20,20].
+// e^x - 1 without cancellation near 0, from seven terms of its series. x is first limited to [-20,20].
 INLINE vec bounded_expm1(vec x) {
     vec       n;
-    const vec p     = exp_parts(max(splat(-20), min(splat(20), x)), &n);
-    const vec power = times_power_of_2(splat(1), n);
-    return mul_add(p, power, power - 1);
+    const vec r = reduce_by_ln2(max(splat(-20), min(splat(20), x)), &n), r2 = r * r;
+
+    const vec low    = mul_add(r, splat(1.f / 6), splat(1.f / 2));
+    const vec middle = mul_add(r, splat(1.f / 120), splat(1.f / 24));
+    const vec high   = mul_add(r, splat(1.f / 5040), splat(1.f / 720));
+    const vec power  = times_power_of_2(splat(1), n);
+    return mul_add(mul_add(r2 * r2, mul_add(r2, high, middle), mul_add(r2, low, r)), power, power - 1);
 }
 
 INLINE vec if_positive(vec x, vec yes, vec no) { return choose(above(x, splat(0)), yes, no); }

@@ -13,46 +13,57 @@ LOOP double dot(const float * a, const float * b, int64_t n) {
 }
 
 // A NaN need not survive the maximum: it reaches the whole row through the sum of the exponentials.
-INLINE vec largest(const float * x, float scale, int64_t n) {
-    vec top = splat(-INFINITY);
-    EACH_VECTOR(n, top = max(top, padded(here, get(here, x) * scale, -INFINITY)));
-    return splat(max_lanes(top));
+INLINE vec largest(const float * x, int64_t n) {
+    vec top = splat(-INFINITY), other = top;
+    for (; n >= 2 * LANES; n -= 2 * LANES, x += 2 * LANES) {
+        top   = max(top, load(x));
+        other = max(other, load(x + LANES));
+    }
+    EACH_VECTOR(n, top = max(top, padded(here, get(here, x), -INFINITY)));
+    return splat(max_lanes(max(top, other)));
 }
 
-// Keeps a product from being fused with the subtraction that follows, so that the largest logit comes out as exactly 0.
-INLINE vec rounded(vec v) {
-    __asm__("" : "+v"(v));
-    return v;
+// Sets y to e^(x - top) and returns its sum. Meanwhile the rows that come next are fetched.
+INLINE double exponentials(float * y, const float * x, vec top, int64_t n, const float * next_x, const float * next_y) {
+    enum { CHUNK = 16 * LANES }; // few enough terms to add in single precision
+    struct total t = { 0 };
+    for (int64_t i = 0; i < n; i += CHUNK) {
+        const int64_t length = gg_min(CHUNK, n - i);
+        vec           part   = splat(0);
+        EACH_VECTOR(length, {
+            __builtin_prefetch(next_x + i + here.at);
+            __builtin_prefetch(next_y + i + here.at, 1);
+            const vec e = padded(here, exp_of_limited(get(here, x + i) - top), 0);
+            part += e;
+            put(here, y + i, e);
+        });
+        add_to(&t, part);
+    }
+    return value_of(t);
 }
 
 LOOP void soft_max(float * y, const float * x, struct gg_softmax_mask mask, float scale, int64_t n) {
-    const float * next_row = x + n;
+    const float * next_x = x + n;
     if (mask.data != NULL) {
         EACH_VECTOR(n, {
             const vec bias = mask.f16 ? load_f16((const ggml_fp16_t *) mask.data + here.at, here.count) : get(here, mask.data);
             put(here, y, mul_add(get(here, x), splat(scale), bias));
         });
-        x     = y;
-        scale = 1;
+        x = y;
+    } else if (scale != 1) {
+        map_MUL_SCALAR(y, x, &scale, n);
+        x = y;
     }
-    const vec top = largest(x, scale, n);
+    const vec top = largest(x, n);
 
     // A short row, such as a classifier's, stays in its register.
     if (n <= LANES) {
         const struct lanes row = { 0, n };
-        const vec          e   = padded(row, exp_of_limited(rounded(get(row, x) * scale) - top), 0);
+        const vec          e   = padded(row, exp_of_limited(get(row, x) - top), 0);
         put(row, y, e / sum_lanes(e));
         return;
     }
-    struct total t = { 0 };
-    EACH_VECTOR(n, {
-        __builtin_prefetch(next_row + here.at);
-        __builtin_prefetch(y + n + here.at, 1);
-        const vec e = padded(here, exp_of_limited(rounded(get(here, x) * scale) - top), 0);
-        add_to(&t, e);
-        put(here, y, e);
-    });
-    const float inverse = 1 / value_of(t);
+    const float inverse = 1 / exponentials(y, x, top, n, next_x, y + n);
     map_MUL_SCALAR(y, y, &inverse, n);
 }
 
@@ -62,7 +73,7 @@ LOOP void soft_max_back(float * dx, const float * dy, const float * y, float sca
 }
 
 LOOP float cross_entropy(const float * logits, const float * labels, int64_t n) {
-    const vec    top = largest(logits, 1, n);
+    const vec    top = largest(logits, n);
     struct total t   = { 0 };
     EACH_VECTOR(n, add_to(&t, padded(here, exp_of_limited(get(here, logits) - top), 0)));
     const float log_sum = logf(value_of(t));
