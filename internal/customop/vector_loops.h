@@ -17,7 +17,9 @@ enum {
 
     LINE_FLOATS = 16,
     // How many entries ahead their dense rows are fetched: enough to cover the wait for memory.
-    AHEAD = 16,
+    AHEAD = 48,
+    // Rows that are read in order need it too: a load of some lanes does not wake the hardware's prefetcher.
+    ROWS_AHEAD = 4,
 };
 
 // Runs loop(vectors, ...) with the count as a constant, so that its loops over vectors unroll.
@@ -104,6 +106,9 @@ INLINE void sddmm_tile(int vectors, const struct gg_sddmm job, int64_t r, struct
         const int64_t end = job.pattern.row_ptr[r + 1] < entries.end ? job.pattern.row_ptr[r + 1] : entries.end;
         if (k == end) {
             continue;
+        }
+        if (r + ROWS_AHEAD < job.pattern.rows) {
+            prefetch_tile(vectors, tile, job.a + (r + ROWS_AHEAD) * job.n + tile.first);
         }
         vec a[TILE];
         for (int i = 0; i < vectors; i++) {
