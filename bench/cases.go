@@ -95,6 +95,8 @@ func cases() []benchCase {
 
 		{name: "step/static", title: "Training step, static graph", peers: all, tolerance: exact, setup: staticStep, bare: bareStep},
 		{name: "step/dynamic", title: "Training step, dynamic context", peers: all, tolerance: exact, setup: dynamicStep, bare: bareStep},
+		{name: "epoch/mlp", title: "MLP epoch, 60,000 images", peers: []string{native, oursNative, torch}, tolerance: trained, setup: epoch("mlp", 60_000), data: imagesFolder},
+		{name: "epoch/cnn", title: "CNN epoch, 6,400 images", peers: torchAlone, tolerance: trained, setup: epoch("cnn", 6_400), data: imagesFolder},
 		{name: "gcn", title: "GCN on Cora, 200 epochs", peers: all, tolerance: trained, setup: gcn, data: coraFolder},
 
 		{name: "spmm/uniform", title: "SpMM, uniform", peers: torchAlone, tolerance: exact, setup: spmm{nodes: 100_000}.setup},
@@ -116,4 +118,5 @@ func cases() []benchCase {
 	}...)
 }
 
-func coraFolder(in inputs) string { return in.cora }
+func imagesFolder(in inputs) string { return in.images }
+func coraFolder(in inputs) string   { return in.cora }
