@@ -67,4 +67,4 @@ func (h header) mirror(e entry) entry {
 }
 
 // quote makes the start of a file's text safe to print.
-func quote[T ~string](text T) string { return fmt.Sprintf("%.40q", string(text)) }
+func quote[T ~string](text T) string { return fmt.Sprintf("%.80q", string(text)) }
