@@ -122,6 +122,9 @@ func (j *trainJob) complete() error {
 		if _, err := os.Stat(filepath.Dir(path)); err != nil {
 			return fmt.Errorf("cannot write %s: %w", path, err)
 		}
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			return fmt.Errorf("cannot write %s: it is a folder; name a file in it", path)
+		}
 	}
 	return nil
 }

@@ -118,6 +118,7 @@ func TestTrainAndPredictRefusals(t *testing.T) {
 		"the devices are":                    {"train", "--device", "abacus"},
 		"end its name in .png":               {"train", "--plot", "curves.doc"},
 		"cannot write":                       {"train", "--out", filepath.Join(dir, "absent", "m.gguf")},
+		"it is a folder":                     {"train", "--out", dir},
 		"another architecture":               {"train", "--model", "cnn", "--resume", model},
 		"ggml train --help":                  {"train", "--speed"},
 		"name a model":                       {"predict"},
