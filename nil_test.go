@@ -22,7 +22,7 @@ func TestDeadHandlesNeverPanic(t *testing.T) {
 	live := pooledWorkbench(t)
 	handles := []any{
 		live.Context, dynamicWorkbench(t).Context, live.vector(1, 2), live.graph(live.vector(1)), live.gallocr(), live.sched(), live.cpu,
-		live.cpu.GetDevice(), &ggml.Optimizer{}, live.Fail(ggml.ErrShape),
+		live.cpu.GetDevice(), &ggml.Optimizer{}, &ggml.Reg{}, &ggml.Event{}, &ggml.GraphPlan{}, live.Fail(ggml.ErrShape),
 	}
 	for _, h := range append(handles, freed...) {
 		kind := reflect.TypeOf(h)

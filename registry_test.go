@@ -1,9 +1,7 @@
 package ggml_test
 
 import (
-	"io"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -133,27 +131,4 @@ func TestCPUFeaturesAreOnesThatTheProcessorHas(t *testing.T) {
 	assert.True(t, !f.SVE || cpu.ARM64.HasSVE)
 	assert.Equal(t, "AVX2 AVX512_VNNI", ggml.CPUFeatureSet{AVX2: true, AVX512VNNI: true}.String())
 	assert.Equal(t, "none", ggml.CPUFeatureSet{}.String())
-}
-
-// Every method of a handle, called on nil and on the zero value with zero arguments, must return.
-func TestHandlesThatNoConstructorMadeNeverPanic(t *testing.T) {
-	for _, handle := range []any{
-		&ggml.Context{}, &ggml.Tensor{}, &ggml.Graph{}, &ggml.GraphPlan{}, &ggml.Gallocr{}, &ggml.Sched{},
-		&ggml.Backend{}, &ggml.Buffer{}, &ggml.Device{}, &ggml.Reg{}, &ggml.Event{},
-	} {
-		for _, receiver := range []reflect.Value{reflect.ValueOf(handle), reflect.Zero(reflect.TypeOf(handle))} {
-			for method := range receiver.Type().Methods() {
-				args := []reflect.Value{receiver}
-				for i := 1; i < method.Type.NumIn(); i++ {
-					args = append(args, reflect.Zero(method.Type.In(i)))
-				}
-				call := method.Func.Call
-				if method.Type.IsVariadic() {
-					call = method.Func.CallSlice
-				}
-				assert.NotPanics(t, func() { call(args) }, "%T.%s, nil: %v", handle, method.Name, receiver.IsNil())
-			}
-		}
-	}
-	assert.ErrorIs(t, new(ggml.Context).PrintObjects(io.Discard), ggml.ErrFreed)
 }

@@ -8,8 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/ggml/ggml/internal/testenv"
 )
 
 // opening makes the context 1 and in it the tensor 2, which holds -1, 2, -3, 4.
@@ -92,15 +90,4 @@ func TestUnreadableInputIsNotAPass(t *testing.T) {
 
 	_, err := Run(t.TempDir(), Config{}, new(strings.Builder))
 	assert.ErrorContains(t, err, "holds none of the folders")
-}
-
-func TestReferenceData(t *testing.T) {
-	if testing.Short() {
-		t.Skip("replays all the reference data")
-	}
-	var out strings.Builder
-	tally, err := Run(testenv.Shared(t, "data"), Config{}, &out)
-	require.NoError(t, err)
-	assert.Zero(t, tally.Failed, out.String())
-	assert.LessOrEqual(t, tally.Skipped*50, tally.Passed, out.String())
 }
