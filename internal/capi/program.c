@@ -129,9 +129,38 @@ static void allocate(void * arg) {
     }
 }
 
+// Returns a tensor that needs memory if all those that do are empty, and otherwise NULL.
+static struct ggml_tensor * only_empty_ones(const struct gg_program * p) {
+    struct ggml_tensor * empty = NULL;
+    for (int i = 0; i < p->n_tensors; i++) {
+        struct ggml_tensor * t = p->tensors[i];
+        if (t->buffer == NULL && t->view_src == NULL) {
+            if (!ggml_is_empty(t)) {
+                return NULL;
+            }
+            empty = t;
+        }
+    }
+    return empty;
+}
+
+// ggml makes no buffer for nothing and then aborts for want of one, so an empty tensor may have to pose as one element.
+static bool attempt_allocation(void (*step)(void *), struct allocation * a) {
+    struct ggml_tensor * empty = only_empty_ones(a->program);
+    if (empty == NULL) {
+        return gg_program_attempt(a->program, step, a);
+    }
+    int64_t ne[GGML_MAX_DIMS];
+    memcpy(ne, empty->ne, sizeof(ne));
+    memcpy(empty->ne, (int64_t[]){ ggml_blck_size(empty->type), 1, 1, 1 }, sizeof(ne));
+    const bool ok = gg_program_attempt(a->program, step, a);
+    memcpy(empty->ne, ne, sizeof(ne));
+    return ok;
+}
+
 bool gg_program_allocate(struct gg_program * p, ggml_gallocr_t allocator, bool reserve_only) {
     struct allocation a = { .program = p, .allocator = allocator, .reserve_only = reserve_only };
-    return gg_program_attempt(p, allocate, &a);
+    return attempt_allocation(allocate, &a);
 }
 
 // ggml schedules an in-place node without regard to where its operand is, so
@@ -216,5 +245,5 @@ static void schedule(void * arg) {
 
 bool gg_program_schedule(struct gg_program * p, ggml_backend_sched_t sched, const int32_t * pins, bool reserve_only) {
     struct allocation a = { .program = p, .sched = sched, .pins = pins, .reserve_only = reserve_only };
-    return gg_program_attempt(p, schedule, &a);
+    return attempt_allocation(schedule, &a);
 }
