@@ -9,14 +9,18 @@ import (
 	"github.com/ggml/ggml/examples/gcn/network"
 )
 
-// spmm multiplies a random graph's adjacency matrix by 64 features.
+const features = 64
+
+// spmmTraffic counts a row of features, a value and a column for each entry, and the result.
+func spmmTraffic(nodes int) work { return bytes(4 * nodes * (edgesPerNode*(features+2) + features)) }
+
+// spmm multiplies a random graph's adjacency matrix by the features of its nodes.
 type spmm struct {
 	nodes               int
 	powerLaw, gradients bool
 }
 
 func (s spmm) setup(r rig) (workload, error) {
-	const features = 64
 	outputs := 1
 	if s.gradients {
 		outputs = 3

@@ -99,7 +99,7 @@ func cases() []benchCase {
 		{name: "epoch/cnn", title: "CNN epoch, 6,400 images", peers: torchAlone, tolerance: trained, setup: epoch("cnn", 6_400), data: imagesFolder},
 		{name: "gcn", title: "GCN on Cora, 200 epochs", peers: all, tolerance: trained, setup: gcn, data: coraFolder},
 
-		{name: "spmm/uniform", title: "SpMM, uniform", peers: torchAlone, tolerance: exact, setup: spmm{nodes: 100_000}.setup},
+		{name: "spmm/uniform", title: "SpMM, uniform", peers: torchAlone, tolerance: exact, setup: spmm{nodes: 100_000}.setup, work: spmmTraffic(100_000)},
 		{name: "spmm/power", title: "SpMM, power law", peers: torchAlone, tolerance: exact, setup: spmm{nodes: 100_000, powerLaw: true}.setup},
 		{
 			name: "spmm/uniform-grad", title: "SpMM and both gradients, uniform", peers: torchAlone, tolerance: exact,
@@ -109,7 +109,10 @@ func cases() []benchCase {
 			name: "spmm/power-grad", title: "SpMM and both gradients, power law", peers: torchAlone, tolerance: exact,
 			setup: spmm{nodes: 100_000, powerLaw: true, gradients: true}.setup,
 		},
-		{name: "large/spmm", title: "SpMM, uniform, ten times the size", setup: spmm{nodes: 1_000_000}.setup},
+		{
+			name: "large/spmm", title: "SpMM, uniform, ten times the size", peers: torchAlone, tolerance: exact,
+			setup: spmm{nodes: 1_000_000}.setup, work: spmmTraffic(1_000_000),
+		},
 		{name: "large/spmm-grad", title: "SpMM and both gradients, ten times the size", setup: spmm{nodes: 1_000_000, gradients: true}.setup, showPeak: true},
 		{name: "large/steps", title: "10,000 dynamic steps of a small GCN", setup: manySteps},
 

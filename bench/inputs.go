@@ -21,11 +21,13 @@ func noise(stream, n int, scale float64) []float32 {
 	return values
 }
 
-// ends returns one end of each of a random graph's edges, ten for each node.
+const edgesPerNode = 10
+
+// ends returns one end of each of a random graph's edges.
 // With powerLaw, the share of nodes with d edges falls as d^-2.5.
 func ends(stream, nodes int, powerLaw bool) []int {
 	const scatter = 7919 // a prime, so that the busy nodes are not neighbours in memory
-	out := make([]int, 10*nodes)
+	out := make([]int, edgesPerNode*nodes)
 	for i := range out {
 		u := uniform(stream, i)
 		if powerLaw {

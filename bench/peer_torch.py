@@ -165,6 +165,12 @@ def cnn():
     return nn.Sequential(*block(1, 32), *block(32, 64), nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(True), nn.Linear(128, 10))
 
 
+def initialise_as_nn_does(layer):
+    if isinstance(layer, (nn.Conv2d, nn.Linear)):
+        (nn.init.kaiming_uniform_ if isinstance(layer, nn.Conv2d) else nn.init.xavier_uniform_)(layer.weight)
+        nn.init.zeros_(layer.bias)
+
+
 def epoch(args, new_model, count, layouts):
     def read(name, header):
         return torch.from_numpy(np.frombuffer(gzip.open(args.images / name).read(), np.uint8, offset=header).copy())
@@ -174,7 +180,7 @@ def epoch(args, new_model, count, layouts):
 
     def way(layout):
         def run():
-            model = new_model().to(memory_format=layout)
+            model = new_model().apply(initialise_as_nn_does).to(memory_format=layout)
             optimizer = torch.optim.Adam(model.parameters(), lr=1e-3, fused=True)
             total = torch.zeros(())
             for batch in torch.randperm(count).split(128):
@@ -201,6 +207,7 @@ CASES = {
     "spmm/power": lambda _: spmm(100_000, power=True),
     "spmm/uniform-grad": lambda _: spmm_with_gradients(100_000),
     "spmm/power-grad": lambda _: spmm_with_gradients(100_000, power=True),
+    "large/spmm": lambda _: spmm(1_000_000),
     "gcn": gcn,
     "epoch/mlp": lambda args: epoch(args, mlp, 60_000, [torch.contiguous_format]),
     "epoch/cnn": lambda args: epoch(args, cnn, 6_400, [torch.contiguous_format, torch.channels_last]),
