@@ -63,10 +63,10 @@ type binding struct {
 	freed atomic.Bool
 
 	// The rest is used in dynamic contexts.
-	now     *node   // nil until it differs from the handle's first value
-	parent  *Tensor // of a view
-	holding *node   // the value of the last Assign
-	grad    *Tensor // of a parameter: the handle that Grad returns
+	now     *node    // nil until it differs from the handle's first value
+	parent  *Tensor  // of a view
+	holding *node    // the value of the last Assign
+	grad    *Tensor  // of a parameter: the handle that Grad returns
 	home    *Backend // of a variable
 	cleanup runtime.Cleanup
 }

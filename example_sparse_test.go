@@ -2,7 +2,6 @@ package ggml_test
 
 import (
 	"fmt"
-	"log"
 	"strings"
 
 	"gonum.org/v1/gonum/mat"
@@ -15,11 +14,11 @@ import (
 func sparseExampleContext() *ggml.Context {
 	cpu, err := ggml.BackendCPUInit()
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	c, err := ggml.Init(0, ggml.Dynamic(cpu))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	return c
 }
@@ -32,16 +31,16 @@ func ExampleSparse() {
 	// 0 3 0
 	s, err := c.NewCSR(2, 3, []int{0, 2, 3}, []int{0, 2, 1}, []float32{1, 2, 3})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	if err := s.Values().SetParam(); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	x := c.NewTensorFromMatrix(mat.NewDense(3, 2, []float64{1, 10, 2, 20, 3, 30}), ggml.RowMajor)
 
 	y := c.SpMM(s, x)
 	if _, err := c.Sum(y).Backward(); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(y.GetF32())
 	fmt.Println(s.Values().Grad().GetF32())
@@ -56,15 +55,15 @@ func ExampleSparseView() {
 
 	m, err := mtx.Read(strings.NewReader("%%MatrixMarket matrix coordinate real general\n2 3 2\n1 3 4\n2 1 5\n"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	s, err := c.NewSparseFromMatrix(m)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	view, err := s.Transpose().Scale(2).ToMatrix()
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(mat.Formatted(view))
 	// Output:
@@ -90,7 +89,7 @@ func ExampleArray() {
 	}
 	identity, err := c.NewSparseIdentity(3)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(trace(identity))
 	fmt.Println(trace(identity.Scale(2).ToDense()))

@@ -23,46 +23,48 @@ const (
 	ColMajor
 )
 
-// byRows returns m or its transpose, whichever has the tensor's rows as its rows.
-func (o Order) byRows(m mat.Matrix) (mat.Matrix, error) {
-	switch {
-	case matwalk.IsNil(m):
-		return nil, errNil("matrix")
-	case o == RowMajor:
-		return m, nil
-	case o == ColMajor:
-		return mat.Transpose{Matrix: m}, nil
+func (o Order) check() error {
+	if o != RowMajor && o != ColMajor {
+		return fault.New(ErrShape, "the order %d is neither RowMajor nor ColMajor", int(o))
 	}
-	return nil, fault.New(ErrShape, "the order %d is neither RowMajor nor ColMajor", int(o))
+	return nil
 }
 
-// NewTensorFromMatrix returns an F32 copy of a gonum matrix. It needs a context that allocates; otherwise use [Tensor.SetMatrix].
+// flatten returns the shape and the elements of the tensor that holds m in this order.
+func (o Order) flatten(m mat.Matrix) (ne [4]int, elements []float32, err error) {
+	if matwalk.IsNil(m) {
+		return ne, nil, errNil("matrix")
+	}
+	if o == ColMajor {
+		m = mat.Transpose{Matrix: m}
+	}
+	rows, cols := m.Dims()
+	desc, err := capi.NewDesc(capi.F32, [4]int{cols, rows, 1, 1})
+	if err = cmp.Or(o.check(), err, checkHostRoom(desc.NBytes())); err != nil {
+		return ne, nil, err
+	}
+	elements = make([]float32, rows*cols)
+	return desc.Ne, elements, eachEntry(m, func(i, j int, v float32) { elements[i*cols+j] += v })
+}
+
+// NewTensorFromMatrix returns an F32 copy of a gonum matrix. In a [NoAlloc]
+// context the tensor keeps its data until it is given memory.
 func (c *Context) NewTensorFromMatrix(m mat.Matrix, order Order) *Tensor {
-	byRows, err := order.byRows(m)
+	ne, elements, err := order.flatten(m)
 	if err != nil {
 		return c.fail(err)
 	}
-	rows, cols := byRows.Dims()
-	t := c.NewTensor2D(TypeF32, cols, rows)
-	if err := t.SetMatrix(m, order); err != nil {
-		return c.fail(err)
-	}
-	return t
+	return c.newLeafWith(TypeF32, ne, bytesOf(elements))
 }
 
 // SetMatrix copies a gonum matrix into a float tensor of the matching shape, on any device.
 func (t *Tensor) SetMatrix(m mat.Matrix, order Order) error {
-	m, err := order.byRows(m)
-	if err = cmp.Or(t.check(), err, checkHostRoom(f32Size*t.Nelements())); err != nil {
+	ne, elements, err := order.flatten(m)
+	if err = cmp.Or(t.check(), err); err != nil {
 		return newError(err, t)
 	}
-	rows, cols := m.Dims()
-	if want := [4]int{cols, rows, 1, 1}; t.desc.Ne != want {
-		return newError(fault.New(ErrShape, "in that order the matrix has shape %s", capi.Dims(want)), t)
-	}
-	elements := make([]float32, rows*cols)
-	if err := eachEntry(m, func(i, j int, v float32) { elements[i*cols+j] += v }); err != nil {
-		return newError(err, t)
+	if t.desc.Ne != ne {
+		return newError(fault.New(ErrShape, "in that order the matrix has shape %s", capi.Dims(ne)), t)
 	}
 	return t.SetData(elements, 0)
 }
@@ -82,20 +84,19 @@ func eachEntry(m mat.Matrix, fn func(i, j int, v float32)) (err error) {
 // matrix. A tensor without elements gives gonum's empty matrix.
 func (t *Tensor) ToMatrix(order Order) (*mat.Dense, error) {
 	elements, err := t.matrixElements()
-	dense := &mat.Dense{}
-	_, badOrder := order.byRows(dense)
-	if err = cmp.Or(err, badOrder, checkHostRoom(8*len(elements))); err != nil {
+	if err = cmp.Or(err, order.check(), checkHostRoom(8*len(elements))); err != nil {
 		return nil, newError(err, t)
 	}
 	if len(elements) == 0 {
-		return dense, nil
+		return &mat.Dense{}, nil
 	}
 	rows, cols := t.Dims()
 	wide := make([]float64, len(elements))
 	for i, v := range elements {
 		wide[i] = float64(v)
 	}
-	if dense = mat.NewDense(rows, cols, wide); order == ColMajor {
+	dense := mat.NewDense(rows, cols, wide)
+	if order == ColMajor {
 		return mat.DenseCopyOf(dense.T()), nil
 	}
 	return dense, nil

@@ -21,7 +21,6 @@ type sparseRig struct {
 	t       require.TestingT
 	way     string
 	backend *ggml.Backend
-	inputs  map[*ggml.Tensor]mat.Matrix // set once they have memory
 }
 
 var sparseWays = []string{"pool", "buffer", "gallocr", "sched", "dynamic"}
@@ -45,17 +44,11 @@ func newSparseRig(t cleanupT, way string, opts ...ggml.CPUOption) *sparseRig {
 	c, err := ggml.Init(1<<20, kind)
 	require.NoError(t, err)
 	t.Cleanup(c.Free)
-	return &sparseRig{c, t, way, backend, map[*ggml.Tensor]mat.Matrix{}}
+	return &sparseRig{c, t, way, backend}
 }
 
 func (r *sparseRig) input(m mat.Matrix) *ggml.Tensor {
-	if r.way == "pool" || r.way == "dynamic" {
-		return r.NewTensorFromMatrix(m, ggml.RowMajor)
-	}
-	rows, cols := m.Dims()
-	x := r.NewTensor2D(ggml.TypeF32, cols, rows)
-	r.inputs[x] = m
-	return x
+	return r.NewTensorFromMatrix(m, ggml.RowMajor)
 }
 
 // compute returns the elements of each output.
@@ -65,9 +58,6 @@ func (r *sparseRig) compute(outputs ...*ggml.Tensor) (values [][]float32) {
 		require.NoError(r.t, err)
 		run, free := r.allocate(g)
 		defer free()
-		for x, m := range r.inputs {
-			require.NoError(r.t, x.SetMatrix(m, ggml.RowMajor))
-		}
 		require.NoError(r.t, run(g))
 		require.NoError(r.t, run(g))
 	}
@@ -291,7 +281,7 @@ func TestSparseSharesNoSliceWithTheCaller(t *testing.T) {
 }
 
 func TestSparseWithoutRowsColumnsOrFeatures(t *testing.T) {
-	for _, way := range []string{"pool", "dynamic"} {
+	for _, way := range sparseWays {
 		for _, size := range [][3]int{{0, 0, 2}, {0, 3, 2}, {3, 0, 2}, {2, 2, 0}} {
 			r := newSparseRig(t, way)
 			rows, cols, n := size[0], size[1], size[2]

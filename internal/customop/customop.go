@@ -15,4 +15,4 @@ import "C"
 import "unsafe"
 
 // Func returns the ggml_custom_op_t that computes every kind of node.
-func Func() unsafe.Pointer { return unsafe.Pointer(C.gg_custom_compute) }
+func Func() unsafe.Pointer { return C.gg_custom_compute }
