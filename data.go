@@ -161,18 +161,7 @@ func getAll[E element](t *Tensor, want capi.Type) ([]E, error) {
 	return v, nil
 }
 
-// checkHostRoom reports whether a Go slice of size bytes is worth trying for,
-// since a failure to allocate one ends the process.
-func checkHostRoom(size int) error {
-	if size < 1<<30 {
-		return nil
-	}
-	mem, err := capi.HostBufferType().Alloc(size)
-	if err == nil {
-		mem.Buffer.Free()
-	}
-	return err
-}
+func checkHostRoom(size int) error { return capi.CheckHostRoom(size) }
 
 // SetF32 copies v, which must have one value for each element, into an F32
 // tensor on any device (ggml_set_f32). Like all data access it goes in logical

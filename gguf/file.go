@@ -107,6 +107,15 @@ func (f *File) Close() error {
 	return f.mapping.close()
 }
 
+// Err returns ggml.ErrFreed after Close, [ErrFormat] if the file has been
+// truncated since it was opened, and otherwise nil.
+func (f *File) Err() error {
+	if f == nil || f.mapping == nil {
+		return errClosed
+	}
+	return f.readAt(TensorInfo{}, nil, 0)
+}
+
 // head returns the header, which is empty for a nil File.
 func (f *File) head() *header {
 	if f == nil {

@@ -174,7 +174,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestEveryPrefixIsTruncated(t *testing.T) {
-	for n := range len(sample) {
+	for n := range sample {
 		_, err := gguf.LoadBytes(sample[:n])
 		assert.ErrorContains(t, err, "truncated", n)
 	}
@@ -239,6 +239,7 @@ func TestCloseDuringReads(t *testing.T) {
 	started.Wait()
 	require.NoError(t, f.Close())
 	readers.Wait()
+	assert.ErrorIs(t, f.Err(), ggml.ErrFreed)
 	assert.Equal(t, []string{"x"}, f.TensorNames(), "the header outlives Close")
 }
 
@@ -247,12 +248,27 @@ func TestTruncatedAfterLoad(t *testing.T) {
 	for _, size := range []int{0, 5000, len(data) - 4} { // the last loses no whole page, so nothing faults
 		path := saved(t, data)
 		f := load(t, path)
+		require.NoError(t, f.Err())
 		require.NoError(t, os.Truncate(path, int64(size)))
+		assert.ErrorIs(t, f.Err(), gguf.ErrFormat)
 		_, err := f.TensorData("x")
 		assert.ErrorContains(t, err, "truncated")
 		_, err = f.LoadTensor(newContext(t), "x")
 		assert.ErrorIs(t, err, gguf.ErrFormat)
 	}
+}
+
+func TestTensorLargerThanMemory(t *testing.T) {
+	header := file(1, 0, tensor("x", ggml.TypeQ2_K, 0, 1<<20, 1<<21))
+	path := saved(t, header)
+	if err := os.Truncate(path, int64(len(header))+84<<33); err != nil {
+		t.Skipf("needs a file system with sparse files: %v", err)
+	}
+	if policy, err := os.ReadFile("/proc/sys/vm/overcommit_memory"); err != nil || policy[0] == '1' {
+		t.Skip("needs a kernel that refuses memory that it does not have")
+	}
+	_, err := load(t, path).TensorData("x")
+	assert.ErrorIs(t, err, ggml.ErrNoMemory)
 }
 
 func TestNilAndZeroFiles(t *testing.T) {

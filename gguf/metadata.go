@@ -25,8 +25,11 @@ func (m *Metadata) Len() int {
 // All iterates over the keys and their values, in order.
 func (m *Metadata) All() iter.Seq2[string, Value] {
 	return func(yield func(string, Value) bool) {
-		for i := 0; i < m.Len(); i++ {
-			if !yield(m.keys[i], m.values[m.keys[i]]) {
+		if m == nil {
+			return
+		}
+		for _, key := range slices.Clone(m.keys) { // so that the loop's body may delete
+			if v, ok := m.values[key]; ok && !yield(key, v) {
 				return
 			}
 		}

@@ -53,6 +53,9 @@ func (f *File) TensorBytes(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := capi.CheckHostRoom(info.Size); err != nil {
+		return nil, tensorError(name, err)
+	}
 	data := make([]byte, info.Size)
 	if err := f.readAt(info, data, 0); err != nil {
 		return nil, tensorError(name, err)
@@ -66,6 +69,9 @@ func (f *File) TensorData(name string) ([]float32, error) {
 	info, err := f.TensorInfo(name)
 	if err != nil {
 		return nil, err
+	}
+	if err := capi.CheckHostRoom(4 * info.Nelements()); err != nil {
+		return nil, tensorError(name, err)
 	}
 	values := make([]float32, info.Nelements())
 	if err := f.ReadF32(name, values, 0); err != nil {
@@ -160,8 +166,8 @@ func (f *File) LoadTensor(c *ggml.Context, name string) (*ggml.Tensor, error) {
 // made with ggml.NoAlloc; tensors that c already has and that lack memory share
 // the buffer. The caller frees the buffer.
 func (f *File) LoadBackend(c *ggml.Context, b *ggml.Backend) (map[string]*ggml.Tensor, *ggml.Buffer, error) {
-	if f == nil || f.mapping == nil {
-		return nil, nil, errClosed
+	if err := f.Err(); err != nil {
+		return nil, nil, err
 	}
 	tensors := make(map[string]*ggml.Tensor, f.NTensors())
 	for _, info := range f.header.tensors {

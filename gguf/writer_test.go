@@ -59,6 +59,20 @@ func TestEveryValueType(t *testing.T) {
 	checkValues(t, 12, 0.1, -2)
 }
 
+func TestMetadataKeepsOrder(t *testing.T) {
+	var m gguf.Metadata
+	for i, key := range []string{"c", "a", "b", "c"} {
+		m.Set(key, gguf.ValueOf(int32(i)))
+	}
+	var seen []string
+	for key, v := range m.All() {
+		seen = append(seen, key+v.String())
+		m.Delete(key)
+	}
+	assert.Equal(t, []string{"c3", "a1", "b2"}, seen)
+	assert.Zero(t, m.Len())
+}
+
 func TestNumbersOfAnyWidth(t *testing.T) {
 	assert.Equal(t, -5, must(gguf.ValueOf[int8](-5).Int()))
 	assert.Equal(t, 251, must(gguf.ValueOf[uint8](251).Int()))

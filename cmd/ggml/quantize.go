@@ -92,7 +92,7 @@ func parseType(name string) (ggml.Type, error) {
 			return t, nil
 		}
 	}
-	return 0, fmt.Errorf("--type is %q; it must be one of: %s", name, typeNames())
+	return 0, fmt.Errorf("--type must be one of: %s", typeNames())
 }
 
 type quantizer struct {

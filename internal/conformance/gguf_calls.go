@@ -2,10 +2,13 @@ package conformance
 
 import (
 	"encoding/hex"
-	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
+	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/gguf"
 )
 
@@ -13,25 +16,71 @@ func init() {
 	register(map[string]handler{
 		"gguf_load":         ggufLoad,
 		"gguf_free":         direct((*gguf.File).Close),
-		"gguf_tensor_names": direct((*gguf.File).TensorNames),
-		"gguf_metadata": func(c *call) (any, error) {
+		"gguf_tensor_names": getter((*gguf.File).TensorNames),
+		"gguf_metadata": getter(func(f *gguf.File) object {
 			list := object{}
-			for key, v := range arg[*gguf.File](c, "x").Metadata().All() {
-				list = append(list, field{key, plainValue(v)})
+			for key, v := range f.Metadata().All() {
+				list = append(list, field{key, metadataAsInR(v)})
 			}
-			return list, nil
-		},
-		"gguf_tensor_info": func(c *call) (any, error) {
-			t, err := arg[*gguf.File](c, "x").TensorInfo(arg[string](c, "name"))
+			return list
+		}),
+		"gguf_tensor_info": getter(func(f *gguf.File, name string) (object, error) {
+			t, err := f.TensorInfo(name)
 			return object{{"name", t.Name}, {"shape", shapeAsInR(t)}, {"type", t.Type.String()}, {"size_bytes", t.Size}}, err
-		},
-		"gguf_tensor_data": func(c *call) (any, error) {
-			f, name := arg[*gguf.File](c, "x"), arg[string](c, "name")
+		}),
+		"gguf_tensor_data": getter(func(f *gguf.File, name string) (object, error) {
 			t, _ := f.TensorInfo(name) // TensorData fails for the same reason
 			data, err := f.TensorData(name)
 			return matrix(shapeAsInR(t), data), err
+		}),
+	})
+	declare(Difference{
+		Functions: []string{"gguf_tensor_data"},
+		Condition: "The tensor is BF16, F64 or of an integer type",
+		Reason:    "It is converted to `float32`, where ggmlR fails.",
+		applies: func(c *call, o outcome) bool {
+			t, _ := arg[*gguf.File](c, "x").TensorInfo(arg[string](c, "name"))
+			return o.accepted() && !t.Type.IsQuantized() && t.Type != ggml.TypeF32 && t.Type != ggml.TypeF16
+		},
+	}, Difference{
+		Functions: []string{"gguf_load"},
+		Condition: "The file has nested arrays, gaps between its tensors, or no padding after the last",
+		Reason:    "It loads, since the format allows it and all its data is there.",
+		applies: func(c *call, o outcome) bool {
+			f, err := gguf.LoadBytes(fileArgument(c))
+			return o.accepted() && err == nil && !asGGMLWrites(f, len(fileArgument(c)))
 		},
 	})
+}
+
+// asGGMLWrites reports whether f, of the given size, is laid out as ggml's reader demands.
+func asGGMLWrites(f *gguf.File, size int) bool {
+	for _, v := range f.Metadata().All() {
+		if v.ElemType() == gguf.TypeArray {
+			return false
+		}
+	}
+	end := 0
+	for _, t := range f.Tensors() {
+		if t.Offset != end {
+			return false
+		}
+		end += (t.Size + f.Alignment() - 1) / f.Alignment() * f.Alignment()
+	}
+	return end == 0 || f.DataOffset()+end <= size
+}
+
+// fileArgument returns the bytes of the file to load, or nil for one that does not exist.
+func fileArgument(c *call) []byte {
+	content, _ := member(arg[any](c, "path"), "file")
+	if content == nil {
+		return nil
+	}
+	data, err := hex.AppendDecode([]byte{}, []byte(as[string](c.replay, content)))
+	if err != nil {
+		panic(badArgument(err.Error()))
+	}
+	return data
 }
 
 func ggufLoad(c *call) (any, error) {
@@ -41,9 +90,8 @@ func ggufLoad(c *call) (any, error) {
 	}
 	c.atEnd(func() { _ = os.RemoveAll(dir) })
 	path := filepath.Join(dir, "model.gguf")
-	if content, _ := member(arg[any](c, "path"), "file"); content != nil {
-		data, err := hex.DecodeString(as[string](c.replay, content))
-		if err = errors.Join(err, os.WriteFile(path, data, 0o600)); err != nil {
+	if data := fileArgument(c); data != nil {
+		if err := os.WriteFile(path, data, 0o600); err != nil {
 			panic(badArgument(err.Error()))
 		}
 	}
@@ -54,11 +102,21 @@ func ggufLoad(c *call) (any, error) {
 
 // shapeAsInR drops the trailing ones of t's shape, and keeps at least one dimension.
 func shapeAsInR(t gguf.TensorInfo) []int {
-	shape := append(t.Shape, 1)
+	shape := slices.Concat(t.Shape, []int{1})
 	for len(shape) > 1 && shape[len(shape)-1] == 1 {
 		shape = shape[:len(shape)-1]
 	}
 	return shape
+}
+
+// metadataAsInR describes, as ggmlR does, the arrays that it cannot return.
+func metadataAsInR(v gguf.Value) any {
+	switch elem := v.ElemType(); {
+	case v.Type() != gguf.TypeArray, elem == gguf.TypeString, elem == gguf.TypeFloat32, elem == gguf.TypeInt32:
+		return plainValue(v)
+	default:
+		return fmt.Sprintf("<array[%d] of %s>", v.Len(), strings.NewReplacer("uint", "u", "int", "i", "float", "f").Replace(elem.String()))
+	}
 }
 
 // plainValue returns metadata as a string, bool, int, float64 or a list of those.

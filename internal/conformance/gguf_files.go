@@ -94,13 +94,14 @@ func (want *ggufFacts) check(path string) error {
 		return nil
 	}
 	f, err := gguf.Load(path)
-	defer f.Close()
-	switch {
-	case want.Error != "" && errors.Is(err, gguf.ErrFormat):
+	if want.Error != "" && errors.Is(err, gguf.ErrFormat) {
 		return nil
-	case err != nil:
+	}
+	if err != nil {
 		return err
-	case want.Error != "":
+	}
+	defer f.Close()
+	if want.Error != "" {
 		return fmt.Errorf("it loads, but should be refused: %s", want.Error)
 	}
 	const header = "version %d, %d keys, %d tensors, alignment %d, data at %d"

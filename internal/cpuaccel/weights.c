@@ -122,11 +122,12 @@ static bool ggml_is_faster(const struct ggml_tensor * node, enum gg_level level)
     if (ggml_is_quantized(a->type)) {
         return a->ne[0] < GG_STRIP && columns_per_matrix(node) < MIN_MATMUL_COLUMNS && gg_ggml_has_avx2();
     }
-    const bool wider = (a->type == GGML_TYPE_BF16 && gg_ggml_has_bf16()) || (level < GG_AVX512 && gg_ggml_has_avx512());
-    const bool tiled = gg_ggml_has_llamafile() && a->ne[0] % 32 == 0 && a->ne[1] % 4 == 0 && node->ne[1] > 1;
     if (a->ne[0] < GG_STRIP) {
         return false;
     }
+    // It may multiply more elements in one instruction, and it may have tiles for several columns of this shape.
+    const bool wider = (a->type == GGML_TYPE_BF16 && gg_ggml_has_bf16()) || (level < GG_AVX512 && gg_ggml_has_avx512());
+    const bool tiled = gg_ggml_has_llamafile() && a->ne[0] % 32 == 0 && a->ne[1] % 4 == 0 && node->ne[1] > 1;
     return tiled ? wider || (node->ne[1] > MIN_MATMUL_COLUMNS && node->ne[1] <= MAX_LLAMAFILE_COLUMNS) : wider && node->ne[1] == 1;
 }
 

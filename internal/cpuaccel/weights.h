@@ -5,7 +5,7 @@
 // strip decodes to a byte for each element, and a scale and an offset for each
 // group of 16 or 32 elements:
 //
-//	weight = scale * byte - offset
+//     weight = scale * byte - offset
 //
 // Activations are quantized to the same form, exactly as coarsely as ggml does
 // it, so one integer loop serves every format.
@@ -49,7 +49,7 @@ struct gg_weight_job {
 struct gg_weight_loops {
     // prepare converts one column of k values to the form that gg_weight_job describes.
     void (*prepare)(const float * x, int64_t k, void * y, int64_t y_stride);
-    // matvec takes the columns one at a time.
+    // matvec reads the weights where they lie, and suits few columns.
     void (*matvec)(const struct gg_weight_job * p);
     // matmul pays to rearrange the weights, and is faster from a few columns on.
     // 16-bit weights have none: they take the F32 path, through to_float.

@@ -236,7 +236,7 @@ func TestWeightProductsOfOddActivations(t *testing.T) {
 			for _, level := range vectorLevels() {
 				for i, y := range computedOn(t, c, c.MulMat(a.Tensor, b), level, 2) {
 					if i/m%2 == 0 {
-						require.False(t, math.Abs(float64(y)) <= math.MaxFloat32, "%v: element %d is %v", typ, i, y)
+						require.True(t, math.IsNaN(float64(y)) || math.IsInf(float64(y), 0), "%v: element %d is %v", typ, i, y)
 					} else {
 						require.InDelta(t, 0, y, 1e-30, "%v: element %d", typ, i)
 					}

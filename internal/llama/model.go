@@ -100,7 +100,13 @@ func (m *Model) load(f *gguf.File, opts Options) (err error) {
 	if m.alloc, err = ggml.GallocrNew(ggml.GallocrOn(m.backend)); err != nil {
 		return err
 	}
-	return m.prepare(1, 1) // a missing or misshapen weight shows now
+	if err := m.prepare(1, 1); err != nil { // a missing or misshapen weight shows now
+		return err
+	}
+	if logits, tokens := len(m.step.result), len(m.Tokenizer.pieces); logits == 0 || logits != tokens {
+		return fmt.Errorf("the model gives %d logits for a vocabulary of %d", logits, tokens)
+	}
+	return nil
 }
 
 // Free releases the weights and the cache.
