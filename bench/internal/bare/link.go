@@ -1,3 +1,3 @@
-package 
+package bare
 
 import _ "github.com/ggml/ggml/third_party/ggml" // It holds link.pc, and rebuilds this package for another ggml.
