@@ -3,6 +3,7 @@ package conformance
 import (
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/ggml/ggml"
 )
@@ -18,14 +19,17 @@ func init() {
 			fmt.Sprintf("dequantize_row_%s", t):   direct(t.DequantizeRow),
 		})
 	}
-	freeTables := direct(func(int) { ggml.QuantizeFree() })
+	// Freeing the IQ tables changes no result, and ggml 0.12 takes many seconds
+	// to build one again, so only the first such call of a run is made.
+	free := sync.OnceFunc(ggml.QuantizeFree)
+	freeTables := direct(func(int) { free() })
 	register(map[string]handler{
 		"ggml_quantize_chunk": func(c *call) (any, error) {
 			return quantizer(arg[ggml.Type](c, "type"), direct(ggml.QuantizeChunk))(c)
 		},
 		"ggml_quantize_requires_imatrix": direct(ggml.QuantizeRequiresImatrix),
 		"ggml_quantize_init":             direct(ggml.QuantizeInit),
-		"ggml_quantize_free":             direct(ggml.QuantizeFree),
+		"ggml_quantize_free":             direct(free),
 		"iq2xs_init_impl":                direct(ggml.QuantizeInit),
 		"iq2xs_free_impl":                freeTables,
 		"iq3xs_free_impl":                freeTables,
