@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/ggml/ggml/internal/testenv"
 )
 
 // grid is a float64 array in ggml's order, from which the tests of the accelerator work out their expected values.
@@ -233,6 +235,7 @@ func checkKernels(t *testing.T, build func(r *trial)) {
 	defer plain.Free()
 	backends := acceleratedBackends(t)
 
+	testenv.FixSeed(t)
 	rapid.Check(t, func(t *rapid.T) {
 		c, err := Init(64 << 20)
 		require.NoError(t, err)

@@ -2,7 +2,6 @@ package ggml_test
 
 import (
 	"errors"
-	"flag"
 	"math"
 	"math/rand/v2"
 	"runtime"
@@ -13,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/testenv"
 	"github.com/ggml/ggml/internal/ref64"
 )
 
@@ -303,10 +303,7 @@ func TestDynamicContextMatchesAnEagerModel(t *testing.T) {
 	backend, err := ggml.BackendCPUInit()
 	require.NoError(t, err)
 	defer backend.Free()
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		require.NoError(t, seed.Set("1"))
-		defer func() { require.NoError(t, seed.Set("0")) }()
-	}
+	testenv.FixSeed(t)
 	rapid.Check(t, func(t *rapid.T) {
 		c, err := ggml.Init(0, ggml.Dynamic(backend))
 		require.NoError(t, err)
