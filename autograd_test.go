@@ -275,6 +275,34 @@ func TestGradOfDropoutUsesTheSameMask(t *testing.T) {
 	assert.Subset(t, got[1], []float32{0, 2})
 }
 
+// A rotation is linear, so element k of its gradient is the loss at the kth unit vector.
+func TestGradOfEveryRope(t *testing.T) {
+	rng := rand.New(rand.NewPCG(11, 12))
+	ne := ref64.Shape(8, 1, 2)
+	yarn := ggml.DefaultRopeParams()
+	yarn.NCtxOrig, yarn.FreqScale, yarn.ExtFactor, yarn.AttnFactor = 64, 0.25, 1, 1.5
+	for _, mode := range []ggml.RopeType{ggml.RopeTypeNorm, ggml.RopeTypeNeox, ggml.RopeTypeMrope, ggml.RopeTypeVision} {
+		b := newGradBuilder(t, true)
+		weights, factors := b.floats(spreadValues(rng, ne)), b.vector(1, 2, 3, 4)
+		loss := func(x *ggml.Tensor) *ggml.Tensor {
+			var y *ggml.Tensor
+			if mode < ggml.RopeTypeMrope {
+				y = b.RopeExt(x, b.ints([]int32{3, 9}, 2), factors, 6, mode, yarn)
+			} else {
+				y = b.RopeMulti(x, b.ints([]int32{3, 9, 1, 4, 7, 2, 5, 6}, 8), factors, 4, [4]int{1, 1, 0, 0}, mode, yarn)
+			}
+			return b.Sum(b.Mul(y, weights))
+		}
+		x := b.floats(spreadValues(rng, ne))
+		got := b.values(b.grad(loss(x), x)...)[0]
+		for k := range got {
+			unit := ref64.New(ne, ref64.Scalar(0).At)
+			unit.Data[k] = 1
+			assert.InDelta(t, b.values(loss(b.floats(unit)))[0][0], got[k], 1e-5, "mode %v, element %d", mode, k)
+		}
+	}
+}
+
 func TestGradOfADeepChain(t *testing.T) {
 	b := newGradBuilder(t, true)
 	c, err := ggml.Init(1<<28, ggml.NoAlloc())
