@@ -37,7 +37,7 @@ func TestDeviceIsRegistered(t *testing.T) {
 	assert.NotEmpty(t, props.Description)
 	free, total, err := device.Memory()
 	require.NoError(t, err)
-	assert.Less(t, 0, free)
+	assert.Positive(t, free)
 	assert.Less(t, free, total)
 
 	for _, name := range []string{"cublas0", "cuda"} {

@@ -72,7 +72,11 @@ func TestFusedChains(t *testing.T) {
 		"repeated operand": func(m *maker, x, _ tensor) tensor { return m.Div(x, m.Repeat(m.Exp(m.f32(1, 7)), x)) },
 		"repeated result":  func(m *maker, x, _ tensor) tensor { return m.Repeat(m.Add(m.f32(4, 7), m.f32(2)), x) },
 		"constant":         func(m *maker, x, y tensor) tensor { return m.Sub(m.Fill(x, 2), m.Mul(y, m.Fill(y, 3))) },
-		"reused memory":    func(m *maker, x, y tensor) tensor { return m.Add(m.Repeat(m.SumRows(m.Mul(x, y)), x), y) },
+		"only a shape": func(m *maker, x, y tensor) tensor {
+			e := m.Exp(x)
+			return m.Add(m.Fill(m.Sum(m.Mul(e, y)), 2), m.Sum(e))
+		},
+		"reused memory": func(m *maker, x, y tensor) tensor { return m.Add(m.Repeat(m.SumRows(m.Mul(x, y)), x), y) },
 	} {
 		s.one(name, tight, func(m *maker) tensor { return chain(m, m.f32(12, 7), m.f32(12, 7)) })
 	}

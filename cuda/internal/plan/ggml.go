@@ -9,6 +9,7 @@ import "C"
 
 import (
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/ggml/ggml/cuda/internal/kernels"
@@ -20,12 +21,14 @@ import (
 // ReadGraph appends to nodes those of a ggml_cgraph that do any work.
 func ReadGraph(nodes []Node, cgraph unsafe.Pointer) []Node {
 	graph := (*C.struct_ggml_cgraph)(cgraph)
+	all := unsafe.Slice(C.ggml_graph_nodes(graph), C.ggml_graph_n_nodes(graph))
+	unread := unreadNodes(all)
 	var last *C.struct_ggml_tensor
-	for _, t := range unsafe.Slice(C.ggml_graph_nodes(graph), C.ggml_graph_n_nodes(graph)) {
-		if isView(t) || t.flags&C.GGML_TENSOR_FLAG_COMPUTE == 0 {
+	for _, t := range all {
+		if isView(t) || t.flags&C.GGML_TENSOR_FLAG_COMPUTE == 0 || unread[t] {
 			continue
 		}
-		if last != nil && last.flags&C.GG_FLAG_TRANSIENT != 0 && last.view_src == nil {
+		if isTransient(last) {
 			uses := 0
 			for _, src := range t.src {
 				uses += flag(src == last)
@@ -37,6 +40,30 @@ func ReadGraph(nodes []Node, cgraph unsafe.Pointer) []Node {
 		last = t
 	}
 	return nodes
+}
+
+func isTransient(t *C.struct_ggml_tensor) bool {
+	return t != nil && t.flags&C.GG_FLAG_TRANSIENT != 0 && t.view_src == nil
+}
+
+// unreadNodes finds the nodes that only lend their shape to a FILL, such as a
+// loss of which just the gradients are wanted, and those that only feed them.
+// Indices stay, since they may be checked between two parts of a graph.
+func unreadNodes(nodes []*C.struct_ggml_tensor) (unread map[*C.struct_ggml_tensor]bool) {
+	for _, t := range slices.Backward(nodes) {
+		if !unread[t] && (t.op != C.GGML_OP_FILL || t.view_src != nil) {
+			continue
+		}
+		for _, src := range t.src {
+			if isTransient(src) && src._type == C.GGML_TYPE_F32 {
+				if unread == nil {
+					unread = make(map[*C.struct_ggml_tensor]bool)
+				}
+				unread[src] = true
+			}
+		}
+	}
+	return unread
 }
 
 // SupportsTensor is Supports for a ggml_tensor.
