@@ -21,6 +21,21 @@ func (c *Context) BackendAllocCtxTensors(b *Backend) (*Buffer, error) {
 	if err := b.check(); err != nil {
 		return nil, newError(err)
 	}
+	return c.allocTensors(b.memory)
+}
+
+// BackendAllocCtxTensorsPinned is [Context.BackendAllocCtxTensors] in page-locked
+// host memory, which the CPU computes on as usual and b's device can reach by itself.
+// On a CUDA backend, [Backend.TensorCopyAsync] to and from it is only queued.
+// If the device has no such memory, ordinary memory is used. ggmlR has no such call.
+func (c *Context) BackendAllocCtxTensorsPinned(b *Backend) (*Buffer, error) {
+	if err := b.check(); err != nil {
+		return nil, newError(err)
+	}
+	return c.allocTensors(b.device.PinnedBufferType())
+}
+
+func (c *Context) allocTensors(memory capi.BufferType) (*Buffer, error) {
 	var buffer *Buffer
 	err := c.locked(func() (err error) {
 		if c.dyn != nil {
@@ -36,7 +51,7 @@ func (c *Context) BackendAllocCtxTensors(b *Backend) (*Buffer, error) {
 			return fault.New(ErrUnsupported, "every tensor of the context has memory already; only a NoAlloc context leaves them without")
 		}
 		c.moves++
-		buffer, err = newBuffer(b.memory, homeless)
+		buffer, err = newBuffer(memory, homeless)
 		return err
 	})
 	return buffer, newError(err)

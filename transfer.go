@@ -52,7 +52,7 @@ func copyTensor(dst, src *Tensor, from, to *Backend) error {
 	if err := h.acquire(uses, from); err != nil {
 		return err
 	}
-	if from != nil && from.owns(uses[0]) && to.owns(uses[1]) {
+	if from != nil && (from.owns(uses[0]) && to.owns(uses[1]) || from == to && to.stages(uses[0], uses[1])) {
 		return lockedBoth(from, to, func() error {
 			to.busy.Store(true)
 			from.backend.CopyAsync(to.backend, uses[0].mem, uses[1].mem, size)
@@ -73,6 +73,14 @@ func isPlain(t *Tensor) bool { return t.ctx.dyn == nil && t.desc.Contiguous() }
 // owns reports whether u is in the memory of b's device, and not the host's.
 func (b *Backend) owns(u use) bool {
 	return !u.mem.Host && u.mem.Buffer.Type() == b.device.BufferType()
+}
+
+// stages reports whether one of u and v is in the memory of b's device, and the other in its pinned memory.
+func (b *Backend) stages(u, v use) bool {
+	if u.mem.Host {
+		u, v = v, u
+	}
+	return b.owns(u) && v.mem.Buffer.Type() == b.device.PinnedBufferType()
 }
 
 // lockedBoth calls f when it is the turn of two live backends, which may be the same.

@@ -237,6 +237,25 @@ func TestAsyncTransfersAndEvents(t *testing.T) {
 	}
 }
 
+func TestPinnedMemory(t *testing.T) {
+	gpu, host, m := openGPU(t), newMaker(t), newMaker(t)
+	in, out, onDevice := host.f32(1<<20), host.f32(1<<20), m.f32(1<<20)
+	m.place(gpu)
+	buffer, err := host.leaves.BackendAllocCtxTensorsPinned(gpu)
+	require.NoError(t, err)
+	defer buffer.Free()
+	assert.Equal(t, "CUBLAS_Host", buffer.Name())
+	assert.True(t, buffer.IsHost())
+	host.refill()
+
+	require.NoError(t, gpu.TensorCopyAsync(gpu, in, onDevice))
+	require.NoError(t, gpu.SscalAsync(-1, onDevice))
+	require.NoError(t, gpu.TensorCopyAsync(gpu, onDevice, out))
+	cpu, difference := openCPU(t), host.Sum(host.Abs(host.Add(in, out)))
+	require.NoError(t, cpu.GraphCompute(host.allocated(cpu, difference)))
+	assertValues(t, []float32{0}, difference)
+}
+
 func TestBackendsGiveBackTheirMemory(t *testing.T) {
 	device := openGPU(t).GetDevice()
 	round := func() (free int) {

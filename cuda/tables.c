@@ -28,10 +28,12 @@ static struct device * device_of_backend(ggml_backend_t backend) { return as_dev
 
 static uintptr_t address_of(const struct ggml_tensor * t, size_t offset) { return (uintptr_t) t->data + offset; }
 
-static bool lives_on(const struct device * device, const struct ggml_tensor * t) {
+static bool lives_in(const struct gg_buffer_type * type, const struct ggml_tensor * t) {
     ggml_backend_buffer_t buffer = t->view_src ? t->view_src->buffer : t->buffer;
-    return buffer && ggml_backend_buffer_get_type(buffer) == (ggml_backend_buffer_type_t) &device->memory;
+    return buffer && ggml_backend_buffer_get_type(buffer) == (ggml_backend_buffer_type_t) type;
 }
+
+static bool lives_on(const struct device * device, const struct ggml_tensor * t) { return lives_in(&device->memory, t); }
 
 // Buffers. The state of one is its address.
 
@@ -129,15 +131,14 @@ static void backend_read(ggml_backend_t backend, const struct ggml_tensor * t, v
 
 static bool backend_copy(ggml_backend_t source, ggml_backend_t target, const struct ggml_tensor * from, struct ggml_tensor * to) {
     const struct device * device = device_of_backend(target);
-    if (!lives_on(device, from) || !lives_on(device, to)) {
-        return false;
-    }
-    if (source == target) {
+    const bool            from_here = lives_on(device, from), to_here = lives_on(device, to);
+    const bool            staged = (from_here && lives_in(&device->pinned, to)) || (to_here && lives_in(&device->pinned, from));
+    if (source == target && (staged || (from_here && to_here))) {
         ggCUDAQueueCopy(target, address_of(to, 0), address_of(from, 0), ggml_nbytes(from));
-    } else {
-        ggCUDACopy(device->index, address_of(to, 0), address_of(from, 0), ggml_nbytes(from));
+        return true;
     }
-    return true;
+    // The shared stream keeps the order between two backends.
+    return to_here && buffer_copy_into(to->view_src ? to->view_src->buffer : to->buffer, from, to);
 }
 
 // An event of another kind of device can only be awaited on the host.

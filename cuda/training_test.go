@@ -84,6 +84,21 @@ func BenchmarkStep(b *testing.B) {
 	measure(b, "dynamic", gpu, step)
 }
 
+func TestFailureUnderOptIsReported(t *testing.T) {
+	gpu, m := openGPU(t), newMaker(t)
+	table, rows := m.f32(3, 4), m.ints([]int32{0, 4}, 2)
+	require.NoError(t, table.SetParam())
+	m.place(gpu)
+	sched, err := ggml.BackendSchedNew([]*ggml.Backend{gpu})
+	require.NoError(t, err)
+	defer sched.Free()
+	opt, err := ggml.OptInit(sched, ggml.OptLossTypeSum, ggml.OptOptimizerTypeSGD, 1, m.Context, rows, m.GetRows(table, rows))
+	require.NoError(t, err)
+	defer opt.Free()
+	require.NoError(t, opt.Alloc(true))
+	require.ErrorIs(t, opt.Eval(nil), ggml.ErrIndex)
+}
+
 func TestTrainingFollowsTheCPU(t *testing.T) {
 	gpu := openGPU(t)
 	for name, newTrainer := range map[string]trainer{

@@ -64,6 +64,14 @@ func (d Device) Kind() int { return int(C.ggml_backend_dev_type(d.p)) }
 // BufferType returns the device's own kind of memory.
 func (d Device) BufferType() BufferType { return BufferType{C.ggml_backend_dev_buffer_type(d.p)} }
 
+// PinnedBufferType returns the host memory that the device can reach by itself, or else ordinary memory.
+func (d Device) PinnedBufferType() BufferType {
+	if p := C.ggml_backend_dev_host_buffer_type(d.p); p != nil {
+		return BufferType{p}
+	}
+	return HostBufferType()
+}
+
 // CanUse reports whether the device computes on memory of type t.
 func (d Device) CanUse(t BufferType) bool { return bool(C.ggml_backend_dev_supports_buft(d.p, t.p)) }
 

@@ -34,7 +34,7 @@ typedef uintptr_t address; // memory, on the device or pinned on the host
     X(cuMemcpyDtoH_v2, (void * to, address from, size_t bytes), (to, from, bytes))                                \
     X(cuMemcpyHtoDAsync_v2, (address to, const void * from, size_t bytes, handle s), (to, from, bytes, s))        \
     X(cuMemcpyDtoHAsync_v2, (void * to, address from, size_t bytes, handle s), (to, from, bytes, s))              \
-    X(cuMemcpyDtoDAsync_v2, (address to, address from, size_t bytes, handle s), (to, from, bytes, s))             \
+    X(cuMemcpyAsync, (address to, address from, size_t bytes, handle s), (to, from, bytes, s))                    \
     X(cuMemsetD8Async, (address at, unsigned char byte, size_t bytes, handle s), (at, byte, bytes, s))            \
     X(cuStreamCreate, (handle * s, unsigned flags), (s, flags))                                                   \
     X(cuStreamDestroy_v2, (handle s), (s))                                                                        \

@@ -48,9 +48,9 @@ func (s Stream) Download(to unsafe.Pointer, from uintptr, bytes int) error {
 	return check("download", C.gg_cuMemcpyDtoHAsync_v2(s.in, to, C.address(from), C.size_t(bytes), s.h))
 }
 
-// Copy queues a copy within the device.
+// Copy queues a copy between device or pinned memory.
 func (s Stream) Copy(to, from uintptr, bytes int) error {
-	return check("copy", C.gg_cuMemcpyDtoDAsync_v2(s.in, C.address(to), C.address(from), C.size_t(bytes), s.h))
+	return check("copy", C.gg_cuMemcpyAsync(s.in, C.address(to), C.address(from), C.size_t(bytes), s.h))
 }
 
 // Fill queues the setting of device memory to one byte.
