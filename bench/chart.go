@@ -32,13 +32,13 @@ func drawChart(w io.Writer, results []result) error {
 	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
 	p := plot.New()
 	p.X.Label.Text = "The peer's time divided by ours: right of 1, we are faster"
-	p.X.Scale, p.X.Min, p.X.Max = plot.LogScale{}, 0.5, 50
+	p.X.Scale, p.X.Min, p.X.Max = plot.LogScale{}, 0.5, 100
 	var ticks plot.ConstantTicks
-	for _, x := range []float64{0.5, 1, 2, 5, 10, 20, 50} {
+	for _, x := range []float64{0.5, 1, 2, 5, 10, 20, 50, 100} {
 		ticks = append(ticks, plot.Tick{Value: x, Label: strconv.FormatFloat(x, 'g', -1, 64)})
 	}
 	p.X.Tick.Marker = ticks
-	p.Legend.Top = true
+	p.Legend.Top, p.Legend.Padding = true, 4
 
 	titles := make([]string, len(results), len(results)+1)
 	for i, r := range results {

@@ -237,10 +237,10 @@ def main():
     parser.add_argument("case", choices=CASES)
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
-    torch.manual_seed(1)
 
     ways = CASES[args.case](args)
     run = min(ways, key=best_time) if len(ways) > 1 else ways[0]
+    torch.manual_seed(1)  # only now, as the number of trial runs varies
     start = time.perf_counter()
     results = run()
     first = {"seconds": time.perf_counter() - start, "check": norm(*results), "note": f"PyTorch {torch.__version__}"}
