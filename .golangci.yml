@@ -60,6 +60,9 @@ linters:
     generated: lax
     presets:
       - std-error-handling
+    rules:
+      - path: example.*_test\.go # an Example ends with log.Fatal, as the standard library's do
+        text: exitAfterDefer
 
 formatters:
   enable:

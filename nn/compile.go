@@ -178,7 +178,7 @@ func (n *network) build() error {
 	// Building one forward pass finds what only the ops check, such as an unknown activation.
 	var blank []*ggml.Tensor
 	for _, shape := range n.shapes(n.inputs) {
-		blank = append(blank, n.c.Tensor(make([]float32, shape.size())))
+		blank = append(blank, n.c.GGML().NewTensor1D(ggml.TypeF32, shape.size()))
 	}
 	if _, err := n.forward(blank); err != nil || len(params) == 0 {
 		return err

@@ -105,6 +105,9 @@ func planInput(s *spec, _ []Shape) (Shape, int, error) {
 	if len(shape) == 0 {
 		return nil, 0, fault.New(ggml.ErrShape, "its shape must be 1 to %d positive sizes", maxRank)
 	}
+	if shape.size() > maxInput {
+		return nil, 0, fault.New(ggml.ErrShape, "a sample may have up to %d values, but its shape is %v", maxInput, shape)
+	}
 	return shape, 0, nil
 }
 

@@ -69,6 +69,7 @@ func TestCompileNamesTheLayerAtFault(t *testing.T) {
 		`two layers are named "x"`:                                        nn.Sequential(vector, nn.Flatten(nn.Name("x")), nn.Flatten(nn.Name("x"))),
 		`the layer name "a\nb"`:                                           nn.Sequential(vector, nn.Flatten(nn.Name("a\nb"))),
 		"up to 2147483648 weights":                                        nn.Sequential(nn.Shape{1 << 20}, nn.Dense(1<<20)),
+		"up to 67108864 values":                                           nn.Sequential(nn.Shape{1 << 14, 1 << 14, 1}, nn.GlobalMaxPooling2D()),
 		"nil node or layer":                                               nn.Sequential(vector, nil),
 		"needs an input and an output":                                    {},
 		"the model is nil":                                                nil,

@@ -20,6 +20,8 @@ const (
 
 	// maxValues bounds the values of one sample at any layer, and the weights of a model.
 	maxValues = 1 << 31
+	// maxInput bounds the values of one input sample.
+	maxInput = 1 << 26
 )
 
 // String writes a shape as "(28, 28, 1)".
