@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/testenv"
 )
 
 // exactAttention is FlashAttnExt in float64. mask has a row of biases for each query.
@@ -40,6 +41,7 @@ func exactAttention(q, k, v grid, mask []float32, scale float64) (result []float
 }
 
 func TestAttention(t *testing.T) {
+	testenv.FixSeed(t)
 	rapid.Check(t, func(t *rapid.T) {
 		c, err := ggml.Init(16 << 20)
 		require.NoError(t, err)
@@ -99,6 +101,7 @@ func TestAttentionIgnoresWhatIsMasked(t *testing.T) {
 }
 
 func TestSetRowsF16(t *testing.T) {
+	testenv.FixSeed(t)
 	rapid.Check(t, func(t *rapid.T) {
 		c, err := ggml.Init(1 << 20)
 		require.NoError(t, err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/cpuaccel"
+	"github.com/ggml/ggml/internal/testenv"
 )
 
 var (
@@ -165,6 +166,7 @@ func weightPool(t *testing.T, typ ggml.Type) []byte {
 }
 
 func TestWeightProducts(t *testing.T) {
+	testenv.FixSeed(t)
 	for _, typ := range slices.Concat(loopTypes, panelTypes) {
 		t.Run(typ.String(), func(t *testing.T) {
 			pool := weightPool(t, typ)
