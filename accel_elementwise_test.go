@@ -219,9 +219,6 @@ func TestAcceleratedCrossEntropy(t *testing.T) {
 		p := x.mapRows(exactSoftMax)
 		loss := -floats.Dot(p.apply(math.Log).values, y.values) / rows
 		r.expect(r.of2(r.CrossEntropyLoss, logits, labels), grid{[4]int{1, 1, 1, 1}, []float64{loss}})
-
-		seed := r.leaf(TypeF32, [4]int{1, 1, 1, 1}, func() float32 { return float32(2 * rows) })
-		r.expect(r.crossEntropyLossBack(seed, r.Cont(logits), labels), p.zip(y, func(p, y float64) float64 { return 2 * (p - y) }))
 	})
 }
 

@@ -22,6 +22,6 @@ func TestOpsWithoutAGradientRule(t *testing.T) {
 	assert.Subset(t, []ops.Fn{
 		ops.FnArgmax, ops.FnArgsort, ops.FnTopK, ops.FnCountEqual, // they give integers
 		ops.FnArange, // it has no operand
-		ops.FnCrossEntropyLossBack, ops.FnOptStepAdamW, ops.FnOptStepSGD,
+		ops.FnOptStepAdamW, ops.FnOptStepSGD,
 	}, missing)
 }

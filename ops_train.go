@@ -11,12 +11,6 @@ func (c *Context) CrossEntropyLoss(logits, labels *Tensor) *Tensor {
 	return c.apply(ops.FnCrossEntropyLoss, ops.Args{}, logits, labels)
 }
 
-// crossEntropyLossBack returns the gradient of CrossEntropyLoss with respect to
-// logits.
-func (c *Context) crossEntropyLossBack(grad, logits, labels *Tensor) *Tensor {
-	return c.apply(ops.FnCrossEntropyLossBack, ops.Args{}, grad, logits, labels)
-}
-
 // Dropout zeroes each element of x with probability rate, in [0, 1), and
 // divides the others by 1 - rate. The one I32 in seed decides which, alike on
 // every backend. ggmlR has no such function.

@@ -99,7 +99,6 @@ func (s *sweepCases) addElementwise(ne [4]int) {
 	s.add(ops.FnArgsort, intArgs(int(SortOrderDesc)), x)
 	s.add(ops.FnTopK, intArgs(ne[0]/3+1), x)
 	s.add(ops.FnCountEqual, none, counting(3, ne[0], ne[1]), counting(2, ne[0], ne[1]))
-	s.add(ops.FnCrossEntropyLossBack, none, shaped(1), x, x)
 	s.add(ops.FnDropout, floatArgs(0.25), x, counting(7, 1))
 	s.add(ops.FnOptStepAdamW, none, x, x, x, x, shaped(7))
 	s.add(ops.FnOptStepSGD, none, x, x, shaped(2))

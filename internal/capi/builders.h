@@ -127,13 +127,12 @@ switch (fn) {
     case 123: return ggml_pool_2d_back(ctx, t[0], t[1], i[0], i[1], i[2], i[3], i[4], i[5], i[6]);
     case 124: return ggml_upscale(ctx, t[0], i[0], i[1]);
     case 125: return ggml_cross_entropy_loss(ctx, t[0], t[1]);
-    case 126: return ggml_cross_entropy_loss_back(ctx, t[0], t[1], t[2]);
-    case 127: return dropout(ctx, t, f[0]);
-    case 128: return ggml_opt_step_adamw(ctx, as_param(t[0]), t[1], t[2], t[3], t[4]);
-    case 129: return ggml_opt_step_sgd(ctx, as_param(t[0]), t[1], t[2]);
-    case 135: return custom(ctx, GG_CUSTOM_SPMM, t, t[3]->ne[0], t[1]->ne[0] - 1, 1, 1);
-    case 136: return custom(ctx, GG_CUSTOM_SDDMM, t, t[1]->ne[0], 1, 1, 1);
-    case 137: return custom(ctx, GG_CUSTOM_GATHER, t, t[1]->ne[0], 1, 1, 1);
-    case 138: return custom(ctx, GG_CUSTOM_CSR_TO_DENSE, t, i[0], t[1]->ne[0] - 1, 1, 1);
-    case 139: return custom(ctx, GG_CUSTOM_CSR_SAMPLE, t, t[2]->ne[0], 1, 1, 1);
+    case 126: return dropout(ctx, t, f[0]);
+    case 127: return ggml_opt_step_adamw(ctx, as_param(t[0]), t[1], t[2], t[3], t[4]);
+    case 128: return ggml_opt_step_sgd(ctx, as_param(t[0]), t[1], t[2]);
+    case 134: return custom(ctx, GG_CUSTOM_SPMM, t, t[3]->ne[0], t[1]->ne[0] - 1, 1, 1);
+    case 135: return custom(ctx, GG_CUSTOM_SDDMM, t, t[1]->ne[0], 1, 1, 1);
+    case 136: return custom(ctx, GG_CUSTOM_GATHER, t, t[1]->ne[0], 1, 1, 1);
+    case 137: return custom(ctx, GG_CUSTOM_CSR_TO_DENSE, t, i[0], t[1]->ne[0] - 1, 1, 1);
+    case 138: return custom(ctx, GG_CUSTOM_CSR_SAMPLE, t, t[2]->ne[0], 1, 1, 1);
 }

@@ -70,20 +70,6 @@ static void cross_entropy(const struct gg_team * team, const struct ggml_tensor 
     }
 }
 
-static void loss_gradient_of_row(const struct gg_team * team, const struct ggml_tensor * node, int64_t i1, int64_t i2, int64_t i3) {
-    const struct gg_loops * loops = team->loops;
-
-    float *     y     = gg_row(node, i1, i2, i3);
-    const float scale = *(const float *) node->src[0]->data / (node->ne[1] * node->ne[2] * node->ne[3]);
-    loops->soft_max(y, gg_row(node->src[1], i1, i2, i3), (struct gg_softmax_mask){ 0 }, 1, node->ne[0]);
-    loops->maps[GG_MAP_SUB](y, y, gg_row(node->src[2], i1, i2, i3), node->ne[0]);
-    loops->maps[GG_MAP_MUL_SCALAR](y, y, &scale, node->ne[0]);
-}
-
-static void cross_entropy_back(const struct gg_team * team, const struct ggml_tensor * node) {
-    each_row(team, node, node, loss_gradient_of_row);
-}
-
 static bool has_f32_rows(const struct ggml_tensor * t) {
     return t == NULL || (t->type == GGML_TYPE_F32 && t->nb[0] == sizeof(float));
 }
@@ -103,8 +89,6 @@ struct gg_plan gg_plan_rows(const struct ggml_tensor * node) {
     switch (node->op) {
     case GGML_OP_CROSS_ENTROPY_LOSS:
         return (struct gg_plan){ .kernel = cross_entropy, .shared_bytes = ggml_nrows(node->src[0]) * sizeof(float) };
-    case GGML_OP_CROSS_ENTROPY_LOSS_BACK:
-        return (struct gg_plan){ .kernel = cross_entropy_back };
     default:
         return (struct gg_plan){ .kernel = result_rows };
     }

@@ -251,9 +251,6 @@ var convolutions = []row{
 var training = []row{
 	{name: "cross_entropy_loss", in: "logits f32 ~even, labels f32 ~even", check: "checkAlike", extra: true,
 		doc: "returns the mean over rows of -Σ labels * log(SoftMax(logits)). Each row of labels is a probability distribution."},
-	{name: "cross_entropy_loss_back", in: "grad f32 ~packed, logits f32 ~packed, labels f32 ~packed",
-		check: "checkCrossEntropyBack", method: private,
-		doc: "returns the gradient of CrossEntropyLoss with respect to logits."},
 	{name: "dropout", custom: true, in: "x f32 ~packed, seed i32 ~packed", args: "rate float32", check: "checkDropout", extra: true,
 		call: "dropout(ctx, t, f[0])",
 		doc: "zeroes each element of x with probability rate, in [0, 1), and divides the others by 1 - rate. " +

@@ -130,7 +130,6 @@ const (
 	FnPool2DBack               // grad, x *Tensor, op PoolOp, k0, k1, s0, s1, p0, p1 int
 	FnUpscale                  // a *Tensor, factor int, mode ScaleMode
 	FnCrossEntropyLoss         // logits, labels *Tensor
-	FnCrossEntropyLossBack     // grad, logits, labels *Tensor
 	FnDropout                  // x, seed *Tensor, rate float32
 	FnOptStepAdamW             // weights, grad, m, v, settings *Tensor
 	FnOptStepSGD               // weights, grad, settings *Tensor

@@ -3,8 +3,6 @@ package ops
 // The rules of losses, optimizer steps and sparse products. A sparse pattern
 // has been validated by its owner, so only its fit with the dense operands is left.
 
-func checkCrossEntropyBack(c *Call) error { return first(c.hasLen(0, 1), c.alike(1, 2)) }
-
 func checkDropout(c *Call) error {
 	if rate := c.Floats[0]; !(rate >= 0 && rate < 1) {
 		return shapeError("rate is %g, but must be at least 0 and below 1", rate)

@@ -427,11 +427,6 @@ var specs = [NumFns]spec{
 		{name: "logits", types: f32, layout: even, copied: true},
 		{name: "labels", types: f32, layout: even, copied: true},
 	}},
-	FnCrossEntropyLossBack: {name: "CrossEntropyLossBack", op: OpCrossEntropyLossBack, operands: []operand{
-		{name: "grad", types: f32, layout: packed, copied: true},
-		{name: "logits", types: f32, layout: packed, copied: true},
-		{name: "labels", types: f32, layout: packed, copied: true},
-	}},
 	FnDropout: {name: "Dropout", op: OpCustom, floats: 1, operands: []operand{
 		{name: "x", types: f32, layout: packed, copied: true},
 		{name: "seed", types: i32, layout: packed, copied: true},
@@ -588,8 +583,6 @@ func checkRules(c *Call) error {
 		return checkPool2DBack(c)
 	case FnUpscale:
 		return checkUpscale(c)
-	case FnCrossEntropyLossBack:
-		return checkCrossEntropyBack(c)
 	case FnDropout:
 		return checkDropout(c)
 	case FnOptStepAdamW:

@@ -163,10 +163,3 @@ KERNEL(cross_entropy) {
     }
 }
 
-// a holds the logits, b the labels, and c the gradient of the mean loss.
-KERNEL(cross_entropy_back) {
-    const float *x = block_row(p.a), *labels = block_row(p.b);
-    float *      dx  = block_row(p.dst);
-    const float  top = row_max(p, x), sum = row_sum_exp(p, x, top), scale = *p.c.flat() / p.a.rows();
-    EACH_COLUMN(j) dx[j] = (expf(x[j] - top) / sum - labels[j]) * scale;
-}

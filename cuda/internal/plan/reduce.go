@@ -92,8 +92,3 @@ func crossEntropy(p *planner, n *Node) bool {
 	}
 	return all(Tensor.denseRows, n.Src[:2]...) && p.fold(n.Tensor, losses, 1/float32(rows))
 }
-
-func crossEntropyBack(p *planner, n *Node) bool {
-	p.perRow("cross_entropy_back", n.Tensor, n.Src[1], n.Src[2], n.Src[0])
-	return all(Tensor.denseRows, n.Src[:3]...)
-}
