@@ -226,9 +226,14 @@ func (n *network) forward(batch []*ggml.Tensor) ([]signal, error) {
 	for i, s := range n.steps {
 		l, u := n.layers[s.layer], n.units[s.layer]
 		var raw *ggml.Tensor
-		if l.Kind == kindInput {
+		switch {
+		case l.Kind == kindInput:
 			raw = s.out.fromColumns(n.c, batch[slices.Index(n.inputs, i)])
-		} else {
+		case s.pool != nil:
+			raw = u.pooled(signals[s.inputs[0]].value, s.pool)
+		case n.steps[s.inputs[0]].pool != nil:
+			raw = signals[s.inputs[0]].value
+		default:
 			x := make([]*ggml.Tensor, len(s.inputs))
 			for j, from := range s.inputs {
 				x[j] = signals[from].value

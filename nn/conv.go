@@ -2,6 +2,7 @@ package nn
 
 import (
 	"math"
+	"slices"
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
@@ -52,18 +53,46 @@ func buildConv(c *ag.Context, s *spec, in Shape) unit {
 				x = g.Pad(x, 1-width%2, 1-height%2, 0, 0)
 			}
 		}
-		y := g.Conv2DDirect(kernel, x, s.Strides[1], s.Strides[0], padAcross, padDown, 1, 1)
-		return c.Add(y, g.Reshape3D(bias, 1, 1, s.Units))
+		return g.Conv2DDirect(kernel, x, s.Strides[1], s.Strides[0], padAcross, padDown, 1, 1)
 	}
+	addBias := func(y *ggml.Tensor) *ggml.Tensor { return c.Add(y, g.Reshape3D(bias, 1, 1, s.Units)) }
 	forward := func(in Shape, x []*ggml.Tensor) *ggml.Tensor {
 		if len(in) == rankImage {
-			return convolve(x[0])
+			return addBias(convolve(x[0]))
 		}
-		y := convolve(Shape{1, in[0], in[1]}.fromColumns(c, x[0]))
+		y := addBias(convolve(Shape{1, in[0], in[1]}.fromColumns(c, x[0])))
 		steps := y.Shape()[0]
 		return c.Transpose(g.Reshape3D(y, steps, s.Units, y.Shape()[3]))
 	}
-	return unit{forward: forward, params: ag.Params{{Name: "kernel", Tensor: kernel}, {Name: "bias", Tensor: bias}}}
+	return unit{
+		forward: forward,
+		pooled:  func(x *ggml.Tensor, pool *spec) *ggml.Tensor { return addBias(maxPool(c, convolve(x), pool)) },
+		params:  ag.Params{{Name: "kernel", Tensor: kernel}, {Name: "bias", Tensor: bias}},
+	}
+}
+
+// poolAfter returns the max pool that alone reads step i, if that step is a
+// convolution that can pool first. A bias and Relu keep the order of values, so
+// they give the same result after the pool, where there are fewer to work on.
+func (g *graph) poolAfter(i int) *spec {
+	conv := g.layers[g.steps[i].layer]
+	if conv.Kind != kindConv2D || (conv.Activation != ag.Relu && conv.Activation != ag.Identity) || slices.Contains(g.outputs, i) {
+		return nil
+	}
+	var pool *spec
+	for _, s := range g.steps[i+1:] {
+		if reader := g.layers[s.layer]; slices.Contains(s.inputs, i) {
+			if pool != nil || reader.Kind != kindMaxPool {
+				return nil
+			}
+			pool = &reader.spec
+		}
+	}
+	return pool
+}
+
+func maxPool(c *ag.Context, x *ggml.Tensor, s *spec) *ggml.Tensor {
+	return c.GGML().Pool2D(x, ggml.OpPoolMax, s.Window[1], s.Window[0], s.Strides[1], s.Strides[0], 0, 0)
 }
 
 func planMaxPool(s *spec, in []Shape) (Shape, int, error) {
@@ -72,9 +101,7 @@ func planMaxPool(s *spec, in []Shape) (Shape, int, error) {
 }
 
 func buildMaxPool(c *ag.Context, s *spec, _ Shape) unit {
-	return unit{forward: func(_ Shape, x []*ggml.Tensor) *ggml.Tensor {
-		return c.GGML().Pool2D(x[0], ggml.OpPoolMax, s.Window[1], s.Window[0], s.Strides[1], s.Strides[0], 0, 0)
-	}}
+	return unit{forward: func(_ Shape, x []*ggml.Tensor) *ggml.Tensor { return maxPool(c, x[0], s) }}
 }
 
 func planGlobalPool(_ *spec, in []Shape) (Shape, int, error) { return Shape{in[0].last()}, 0, nil }

@@ -10,7 +10,7 @@ import (
 
 const (
 	trainingBatch  = 32
-	inferenceBatch = 256
+	inferenceBatch = 128
 )
 
 // A DataOption says how to go through data, in [Model.Fit], [Model.Evaluate] or [Model.Predict].
@@ -32,7 +32,7 @@ func (d dataSettings) check(ctx context.Context) error {
 }
 
 // BatchSize sets how many samples are computed at once; the last batch may be
-// short. The default is 32 for training and 256 otherwise.
+// short. The default is 32 for training and 128 otherwise.
 func BatchSize(n int) DataOption { return func(d *dataSettings) { d.batchSize = n } }
 
 // SampleWeights multiplies each sample's loss by its weight.

@@ -34,6 +34,7 @@ type step struct {
 	layer  int   // into graph.layers
 	inputs []int // into graph.steps
 	out    Shape
+	pool   *spec // the next step's max pool, if this step does its work
 }
 
 func newGraph(inputs, outputs []*Node) (*graph, error) {
@@ -71,6 +72,9 @@ func newGraph(inputs, outputs []*Node) (*graph, error) {
 		if err := g.planStep(i); err != nil {
 			return nil, g.layers[s.layer].blame(err)
 		}
+	}
+	for i := range g.steps {
+		g.steps[i].pool = g.poolAfter(i)
 	}
 	if g.weights() > maxValues {
 		return nil, fault.New(ggml.ErrNoMemory, "a model may have up to %d weights", maxValues)

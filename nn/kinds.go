@@ -42,8 +42,10 @@ type kind struct {
 // unit is a layer with its weights.
 type unit struct {
 	// forward leaves out the final activation, unless activated is set.
-	forward    func(in Shape, x []*ggml.Tensor) *ggml.Tensor
-	activated  bool
+	forward   func(in Shape, x []*ggml.Tensor) *ggml.Tensor
+	activated bool
+	// pooled, in an image convolution, is forward followed by a max pool, but faster.
+	pooled     func(x *ggml.Tensor, pool *spec) *ggml.Tensor
 	params     ag.Params
 	statistics ag.Params // saved, but not trained
 	modal      ag.Layer  // set if it behaves differently in training

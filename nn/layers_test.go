@@ -138,6 +138,25 @@ func TestPools(t *testing.T) {
 		whole.pool(image, one, func(v []float64) float64 { return stat.Mean(v, nil) }))
 }
 
+func TestPoolingBeforeTheBiasChangesNothing(t *testing.T) {
+	image, maps, pooled := Shape{5, 7, 2}, Shape{4, 6, 3}, Shape{2, 3, 3}
+	convolve := window{size: [2]int{2, 2}, strides: [2]int{1, 1}}.convolution(image, maps)
+	pool := window{size: [2]int{2, 2}, strides: [2]int{2, 2}}.pool(maps, pooled, floats.Max)
+	for activation, f := range map[Activation]func(float64) float64{
+		Relu: func(x float64) float64 { return max(x, 0) },
+		Silu: func(x float64) float64 { return x * ref.Sigmoid(x) }, // not monotonic, so it must come first
+	} {
+		want := func(x []float64, w [][]float64) []float64 { return pool(ref.Map(convolve(x, w), f), nil) }
+		checkModel(t, Sequential(image, Conv2D(3, 2, 2, activation), MaxPooling2D(2, 2)), pooled, want)
+
+		in := Input(image)
+		shared := in.Apply(Conv2D(3, 2, 2, activation))
+		twice := Add([]*Node{shared.Apply(MaxPooling2D(2, 2)), shared.Apply(MaxPooling2D(2, 2))})
+		checkModel(t, NewModel([]*Node{in}, []*Node{twice}), pooled,
+			func(x []float64, w [][]float64) []float64 { return sum(want(x, w), want(x, w)) })
+	}
+}
+
 func TestFlatten(t *testing.T) {
 	checkModel(t, Sequential(Shape{3, 2}, Flatten()), Shape{6}, func(x []float64, _ [][]float64) []float64 { return slices.Clone(x) })
 	checkModel(t, Sequential(Shape{2, 2, 2}, Flatten()), Shape{8}, eachSample(8, func(x []float64, _ [][]float64) []float64 {
