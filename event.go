@@ -82,7 +82,7 @@ func (e *Event) wait() error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.check() != nil { // freeing it finished its work
+	if !b.alive.Load() { // freeing it finished its work
 		return nil
 	}
 	e.event.Synchronize()
@@ -93,7 +93,7 @@ func (e *Event) wait() error {
 // last Record has run (ggml_backend_event_wait). It does not wait itself.
 func (b *Backend) EventWait(e *Event) error {
 	return newError(e.lockedFor(b, func() error {
-		if e.recordedOn.check() != nil { // never recorded, or long finished
+		if e.recordedOn == nil || !e.recordedOn.alive.Load() { // never recorded, or long finished
 			return nil
 		}
 		return lockedBoth(b, e.recordedOn, func() error {

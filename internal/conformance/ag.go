@@ -25,7 +25,7 @@ func agOf(c *call) *agState {
 			s.context, err = ag.New(ag.Backend(backend))
 		}
 		if err != nil {
-			panic(badArgument(err.Error()))
+			panic(argumentError(err.Error()))
 		}
 		c.atEnd(s.context.Free)
 		s.device, s.madeOn = "cpu", map[*ggml.Tensor]string{}

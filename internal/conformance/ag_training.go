@@ -76,7 +76,7 @@ func agGet(c *call) (any, error) {
 	}
 	value, ok := fields[name]
 	if !ok {
-		panic(badArgument(fmt.Sprintf("a %T has no field %s", self, name)))
+		panic(argumentError(fmt.Sprintf("a %T has no field %s", self, name)))
 	}
 	return value, nil
 }

@@ -32,11 +32,11 @@ func register(table map[string]handler) {
 	}
 }
 
-// badArgument is the panic of a call whose recorded arguments do not fit its
+// argumentError is the panic of a call whose recorded arguments do not fit its
 // handler. It fails the trace even where ggmlR recorded an error.
-type badArgument string
+type argumentError string
 
-func (b badArgument) Error() string { return string(b) }
+func (b argumentError) Error() string { return string(b) }
 
 // has reports whether the named argument was given and is not NULL.
 func (c *call) has(name string) bool {
@@ -50,7 +50,7 @@ func (c *call) has(name string) bool {
 func arg[T any](c *call, name string) T {
 	v, ok := c.args.get(name)
 	if !ok {
-		panic(badArgument("no argument " + name))
+		panic(argumentError("no argument " + name))
 	}
 	return as[T](c.replay, v)
 }
@@ -78,7 +78,7 @@ func (r *replay) convert(v any, to reflect.Type) reflect.Value {
 	if _, isHandle := member(v, "h"); isHandle {
 		id, _ := handleOf(nil, v.(object))
 		if v = r.handles[id]; v == nil {
-			panic(badArgument(fmt.Sprintf("handle %d was never returned", id)))
+			panic(argumentError(fmt.Sprintf("handle %d was never returned", id)))
 		}
 	} else if list := elements(v); len(list) == 1 && to.Kind() != reflect.Interface {
 		v = list[0]
@@ -95,7 +95,7 @@ func (r *replay) convert(v any, to reflect.Type) reflect.Value {
 	case isNumber && (zero.CanInt() || zero.CanUint() || zero.CanFloat()):
 		return reflect.ValueOf(x).Convert(to)
 	}
-	panic(badArgument(fmt.Sprintf("cannot pass %.80s as %s", show(v), to)))
+	panic(argumentError(fmt.Sprintf("cannot pass %.80s as %s", show(v), to)))
 }
 
 func (r *replay) convertElements(items []any, to reflect.Type) reflect.Value {
@@ -103,7 +103,7 @@ func (r *replay) convertElements(items []any, to reflect.Type) reflect.Value {
 	if to.Kind() == reflect.Slice {
 		out.Set(reflect.MakeSlice(to, len(items), len(items)))
 	} else if len(items) != to.Len() {
-		panic(badArgument(fmt.Sprintf("cannot pass %d values as %s", len(items), to)))
+		panic(argumentError(fmt.Sprintf("cannot pass %d values as %s", len(items), to)))
 	}
 	for i, item := range items {
 		out.Index(i).Set(r.convert(item, to.Elem()))
@@ -125,7 +125,7 @@ func (c *call) invoke(fn reflect.Value, args []any) (any, error) {
 		args = append(args, nil)
 	}
 	if len(args) != signature.NumIn() {
-		panic(badArgument(fmt.Sprintf("cannot pass %d arguments to %s", len(args), signature)))
+		panic(argumentError(fmt.Sprintf("cannot pass %d arguments to %s", len(args), signature)))
 	}
 	in := make([]reflect.Value, len(args))
 	for i, v := range args {

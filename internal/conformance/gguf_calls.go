@@ -78,7 +78,7 @@ func fileArgument(c *call) []byte {
 	}
 	data, err := hex.AppendDecode([]byte{}, []byte(as[string](c.replay, content)))
 	if err != nil {
-		panic(badArgument(err.Error()))
+		panic(argumentError(err.Error()))
 	}
 	return data
 }
@@ -86,13 +86,13 @@ func fileArgument(c *call) []byte {
 func ggufLoad(c *call) (any, error) {
 	dir, err := os.MkdirTemp("", "conformance")
 	if err != nil {
-		panic(badArgument(err.Error()))
+		panic(argumentError(err.Error()))
 	}
 	c.atEnd(func() { _ = os.RemoveAll(dir) })
 	path := filepath.Join(dir, "model.gguf")
 	if data := fileArgument(c); data != nil {
 		if err := os.WriteFile(path, data, 0o600); err != nil {
-			panic(badArgument(err.Error()))
+			panic(argumentError(err.Error()))
 		}
 	}
 	f, err := gguf.Load(path)

@@ -26,7 +26,9 @@ func TestGuideIsCurrentAndHasEveryExport(t *testing.T) {
 	require.NoError(t, err)
 	fresh, err := regenerate(string(guide))
 	require.NoError(t, err)
-	assert.True(t, fresh == string(guide), "docs/porting.md is out of date: run go generate ./internal/porting")
+	if fresh != string(guide) { // a diff of the whole guide would bury the message
+		t.Error("docs/porting.md is out of date: run go generate ./internal/porting")
+	}
 
 	tables, names := exportTables(), map[string]bool{}
 	for _, e := range exports() {

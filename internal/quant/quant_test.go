@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -37,6 +38,9 @@ func TestAwkwardValuesEncodeOrAreRefused(t *testing.T) {
 			continue
 		}
 		t.Run(typ.String(), func(t *testing.T) {
+			if name := typ.String(); testing.Short() && (strings.HasPrefix(name, "iq1") || strings.HasPrefix(name, "iq2")) {
+				t.Skip("ggml takes seconds to build its search table")
+			}
 			t.Parallel()
 			r := rand.New(rand.NewPCG(1, uint64(typ)))
 			for range 100 {
