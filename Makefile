@@ -5,7 +5,7 @@ DATA ?= ../shared/data
 # pkgconf finds the ggml.pc that setup leaves beside link.pc; pkg-config 0.29 must be told.
 WITH_GGML = PKG_CONFIG_PATH="$$PWD/third_party/ggml$${PKG_CONFIG_PATH:+:$$PKG_CONFIG_PATH}"
 
-.PHONY: run setup build test race lint conformance bench gpu-bundle check-install clean help
+.PHONY: run setup build test race lint api conformance bench gpu-bundle check-install clean help
 
 run: setup ## Train a digit classifier; ARGS="--epochs 5" passes flags
 	@$(WITH_GGML) go build -o bin/ ./cmd/ggml
@@ -26,6 +26,9 @@ race: setup ## Run the tests under the race detector
 lint: setup ## Run go vet and golangci-lint on both modules
 	@command -v golangci-lint >/dev/null || { echo "Install this first: golangci-lint 2." >&2; exit 1; }
 	export $(WITH_GGML); for module in . bench; do (cd $$module && go vet ./... && golangci-lint run ./...) || exit; done
+
+api: setup ## Record new exported names in api.txt
+	$(WITH_GGML) go test -count=1 ./internal/apicheck -record
 
 conformance: setup ## Replay ggmlR's recorded calls; DATA= names the reference data
 	$(WITH_GGML) go run ./internal/conformance/cmd "$(DATA)"
