@@ -74,23 +74,21 @@ func (a *Gallocr) allocate(g *Graph, reserveOnly bool) error {
 	if err := a.check(); err != nil {
 		return err
 	}
-	return g.lockedWhole(func() error {
-		return g.allocate(allocation{
-			region:  a.region,
-			memory:  a.memory,
-			current: func(*Graph) bool { return true },
-			place: func(g *Graph, mems []capi.Mem) (capi.Program, error) {
-				p, err := boundProgram(g.steps, mems)
-				if err == nil {
-					err = a.allocator.Allocate(p, reserveOnly)
-				}
-				if err != nil || reserveOnly {
-					p.Free()
-					return capi.Program{}, err
-				}
-				return p, nil
-			},
-		})
+	return g.allocate(allocation{
+		region:  a.region,
+		memory:  a.memory,
+		current: func(*Graph) bool { return true },
+		place: func(g *Graph, mems []capi.Mem) (capi.Program, error) {
+			p, err := boundProgram(g.steps, mems)
+			if err == nil {
+				err = a.allocator.Allocate(p, reserveOnly)
+			}
+			if err != nil || reserveOnly {
+				p.Free()
+				return capi.Program{}, err
+			}
+			return p, nil
+		},
 	})
 }
 

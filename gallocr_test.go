@@ -1,7 +1,9 @@
 package ggml_test
 
 import (
+	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -171,4 +173,57 @@ func TestSchedGrowsAndUsesAHelperDevice(t *testing.T) {
 	require.NoError(t, s.GraphCompute(w.graph(x)))
 	assert.Equal(t, 600, s.GetNSplits())
 	assert.Equal(t, data.get(mean), w.get(x))
+}
+
+func TestAllocatingOnlyReadsTheWeights(t *testing.T) {
+	underEachAllocator(t, func(t *testing.T, w workbench, a graphAllocator, run func(*ggml.Graph) error) {
+		weights := pooledWorkbench(t)
+		result := w.Sqr(weights.vector(2, 3))
+		g := w.graph(result)
+		release := ggml.HoldAsReader(weights.Context) // as another request's run does
+		done := make(chan error, 1)
+		go func() { done <- errors.Join(a.AllocGraph(g), run(g)) }()
+		select {
+		case err := <-done:
+			release()
+			require.NoError(t, err)
+			assert.Equal(t, []float32{4, 9}, w.get(result))
+		case <-time.After(10 * time.Second):
+			release()
+			t.Fatal("the allocator waited for the other reader")
+		}
+	})
+}
+
+func TestAllocatorGivesMemoryToAnotherContext(t *testing.T) {
+	underEachAllocator(t, func(t *testing.T, w workbench, a graphAllocator, run func(*ggml.Graph) error) {
+		x := noAllocWorkbench(t).NewF32(3)
+		for _, result := range []*ggml.Tensor{w.Sqr(x), w.Scale(x, 3)} {
+			g := w.graph(result)
+			require.NoError(t, a.AllocGraph(g))
+			require.NoError(t, run(g))
+			assert.Equal(t, []float32{9}, w.get(result))
+		}
+	})
+}
+
+func TestSchedHonoursALateSetOutput(t *testing.T) {
+	w := noAllocWorkbench(t)
+	inner := w.Sqr(w.NewF32(3))
+	g, s := w.graph(w.Neg(inner)), w.sched()
+	require.NoError(t, s.GraphCompute(g))
+	require.NoError(t, inner.SetOutput())
+	require.NoError(t, s.GraphCompute(g))
+	assert.Equal(t, []float32{9}, w.get(inner))
+}
+
+func TestGraphResetBeforeAllocationKeepsInitialData(t *testing.T) {
+	underEachAllocator(t, func(t *testing.T, w workbench, a graphAllocator, run func(*ggml.Graph) error) {
+		result := w.ScaleInplace(w.NewF32(3), 2)
+		g := w.graph(result)
+		require.NoError(t, g.Reset())
+		require.NoError(t, a.AllocGraph(g))
+		require.NoError(t, run(g))
+		assert.Equal(t, []float32{6}, w.get(result))
+	})
 }

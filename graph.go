@@ -128,9 +128,6 @@ func (g *Graph) locked(f func() error) error {
 
 // lockedWhole is locked with every context held for writing.
 func (g *Graph) lockedWhole(f func() error) error {
-	if g == nil {
-		return errNil("graph")
-	}
 	var all locks.Set
 	for i := range g.owners {
 		all = all.With(&g.owners[i].ctx.mu, true)
@@ -223,8 +220,10 @@ func (g *Graph) View(i0, i1 int) (*Graph, error) {
 func (g *Graph) Reset() error {
 	var moments []*node
 	err := g.locked(func() error {
-		g.markResults(false)
 		for _, n := range g.nodes {
+			if !n.isLeaf() && !n.isView() {
+				n.readyAt = 0
+			}
 			if n.fn == ops.FnOptStepAdamW {
 				moments = append(moments, n.in[2], n.in[3])
 			}

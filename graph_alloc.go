@@ -1,6 +1,9 @@
 package ggml
 
 import (
+	"errors"
+	"slices"
+
 	"github.com/ggml/ggml/internal/capi"
 )
 
@@ -17,9 +20,19 @@ type allocation struct {
 	place func(g *Graph, mems []capi.Mem) (capi.Program, error)
 }
 
-// allocate gives the tensors of g that have no memory some from a, and ends
-// the allocator's earlier leases. The contexts of g are locked for writing.
+var errOthersMove = errors.New("the tensors of other contexts need memory")
+
+// allocate gives the tensors of g that have no memory some from a, and ends the allocator's
+// earlier leases. It shuts out the readers of another context only if that one's tensors move.
 func (g *Graph) allocate(a allocation) error {
+	err := g.locked(func() error { return g.allocateLocked(a, false) })
+	if errors.Is(err, errOthersMove) {
+		err = g.lockedWhole(func() error { return g.allocateLocked(a, true) })
+	}
+	return err
+}
+
+func (g *Graph) allocateLocked(a allocation, whole bool) error {
 	if g.bound.scratch.region == a.region && g.marksHonoured() && g.bind(a.memory) == nil {
 		regions := g.bound.regions
 		regions.Lock()
@@ -42,6 +55,9 @@ func (g *Graph) allocate(a allocation) error {
 	defer regions.Unlock()
 	if err := a.region.check(); err != nil {
 		return err
+	}
+	if !whole && g.movesOthers(a.region) {
+		return errOthersMove
 	}
 	if err := g.checkBorrowed(); err != nil {
 		return err
@@ -68,6 +84,13 @@ func (g *Graph) allocate(a allocation) error {
 	g.setProgram(p)
 	g.bound.scratch = place{region: a.region, gen: a.region.gen.Load()}
 	return g.takePlaces(a.region, mems, saved)
+}
+
+// movesOthers reports whether allocating g in r gives memory to a tensor of another context.
+func (g *Graph) movesOthers(r *region) bool {
+	return slices.ContainsFunc(g.tensors, func(n *node) bool {
+		return n.ctx != g.ctx && n.root == n && n.constant == nil && (n.region == r || !n.live())
+	})
 }
 
 // checkBorrowed refuses to stand in for the freed memory of another context's leaves, such as weights.
@@ -97,6 +120,9 @@ func (g *Graph) saveInputs(r *region) (map[*node][]byte, error) {
 	saved := make(map[*node][]byte)
 	for i, n := range g.tensors {
 		if g.given[i] && n.region == r && n.live() && n.readyAt == n.placings && (n.written || !n.isLeaf()) {
+			if err := checkHostRoom(n.desc.NBytes()); err != nil {
+				return nil, err
+			}
 			saved[n] = make([]byte, n.desc.NBytes())
 			if err := n.mem.Read(saved[n]); err != nil {
 				return nil, err

@@ -66,16 +66,21 @@ func regionsOf(places []place) (regions locks.Set) {
 	return regions
 }
 
+// stillBound reports whether nothing has moved or been marked since the locked graph was bound.
+func (g *Graph) stillBound() bool {
+	for i := range g.owners {
+		if o := &g.owners[i]; o.moves != o.ctx.moves {
+			o.moves, g.bound.valid = o.ctx.moves, false
+		}
+	}
+	return g.bound.valid
+}
+
 // bind makes sure that the program of the locked graph points at where its
 // tensors are now. The regions are not locked yet, so checkMemory has the last word.
 func (g *Graph) bind(memory capi.BufferType) (err error) {
 	b := &g.bound
-	for i := range g.owners {
-		if o := &g.owners[i]; o.moves != o.ctx.moves {
-			o.moves, b.valid = o.ctx.moves, false
-		}
-	}
-	if b.valid && b.memory == memory {
+	if g.stillBound() && b.memory == memory {
 		return nil
 	}
 	if g.program.Nil() {

@@ -224,12 +224,12 @@ func (s *Sched) Reset() error {
 // AllocGraph assigns the nodes of g to backends, and gives memory to the
 // tensors that have none, as [Gallocr.AllocGraph] does (ggml_backend_sched_alloc_graph).
 func (s *Sched) AllocGraph(g *Graph) error {
-	return newError(g.lockedWhole(func() error { return s.allocate(g, false) }))
+	return newError(s.allocate(g, false))
 }
 
 // Reserve grows the scheduler's memory to hold g, as [Gallocr.Reserve] does (ggml_backend_sched_reserve).
 func (s *Sched) Reserve(g *Graph) error {
-	return newError(g.lockedWhole(func() error { return s.allocate(g, true) }))
+	return newError(s.allocate(g, true))
 }
 
 func (s *Sched) allocate(g *Graph, reserveOnly bool) error {
@@ -330,7 +330,7 @@ func (s *Sched) compute(ctx context.Context, g *Graph, wait bool) error {
 		if !errors.Is(err, errNotHeld) {
 			return err
 		}
-		if err := g.lockedWhole(func() error { return s.allocate(g, false) }); err != nil {
+		if err := s.allocate(g, false); err != nil {
 			return err
 		}
 	}
@@ -338,7 +338,7 @@ func (s *Sched) compute(ctx context.Context, g *Graph, wait bool) error {
 
 func (s *Sched) computeHeld(ctx context.Context, g *Graph, wait bool) error {
 	bound := &g.bound
-	if bound.scratch.region != s.region || !bound.scratch.live() {
+	if bound.scratch.region != s.region || !bound.scratch.live() || !g.stillBound() && !g.marksHonoured() {
 		return errNotHeld
 	}
 	if err := g.bind(s.backends[0].memory); err != nil {
