@@ -124,8 +124,36 @@ func beginGrad(loss *node, wrt []*node) (done func(), err error) {
 	if d == nil {
 		return func() {}, nil
 	}
-	_, done, err = d.beginWalk(loss, slices.ContainsFunc(wrt, func(n *node) bool { return !n.tracked }))
-	return done, err
+	pass, done, err := d.beginWalk(loss, slices.ContainsFunc(wrt, func(n *node) bool { return !n.tracked }))
+	if err != nil {
+		return nil, err
+	}
+	unreached := slices.DeleteFunc(slices.Clone(wrt), func(n *node) bool {
+		_, found := searchBySerial(pass, n)
+		return found
+	})
+	if err := checkNotReplaced(loss, unreached); err != nil {
+		done()
+		return nil, err
+	}
+	return done, nil
+}
+
+// checkNotReplaced refuses a gradient of zero for tensors of which loss has read an earlier value.
+func checkNotReplaced(loss *node, unreached []*node) error {
+	if len(unreached) == 0 {
+		return nil
+	}
+	var behind lowering
+	if err := behind.collect([]*node{loss}, func(n *node) bool { return n.cut }); err != nil {
+		return err
+	}
+	for _, now := range unreached {
+		if slices.ContainsFunc(behind.tensors, func(n *node) bool { return n != now && n.handle == now.handle }) {
+			return fault.New(ErrStale, "the tensor has been set, placed or made a parameter since the loss was computed; compute it again")
+		}
+	}
+	return nil
 }
 
 // finishBackward computes the loss and the gradients of the parameters' versions, and accumulates them.

@@ -1,10 +1,8 @@
 package ggml
 
 import (
-	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/ggml/ggml/internal/capi"
@@ -111,7 +109,7 @@ func (c *Context) GetNextTensor(t *Tensor) *Tensor {
 		return nil
 	}
 	return inspect(c, func() *Tensor {
-		i, found := slices.BinarySearchFunc(c.tensors, t.serial, func(n *node, serial uint64) int { return cmp.Compare(n.serial, serial) })
+		i, found := searchBySerial(c.tensors, t.node)
 		if !found {
 			return nil
 		}

@@ -186,6 +186,7 @@ func (t *Tensor) ReadI32(dst []int32) error { return newError(readAll(t, capi.I3
 // BorrowF32 lends f the memory of a contiguous F32 tensor on the host, to read
 // or change without a copy. The tensor must hold a value. Its context is locked
 // meanwhile, so f must neither use that context nor keep the slice.
+// A dynamic context, whose values never change, lends a copy and takes over any changes.
 func (t *Tensor) BorrowF32(f func(data []float32)) error {
 	err := t.checkWhole(capi.F32, t.Nelements())
 	switch {
@@ -194,6 +195,8 @@ func (t *Tensor) BorrowF32(f func(data []float32)) error {
 		err = errNil("function")
 	case !t.desc.Contiguous():
 		err = fault.New(ErrShape, "the tensor is not contiguous; call Cont first")
+	case t.ctx.dyn != nil:
+		err = t.locked(func() error { return t.ctx.dyn.lend(t, f) })
 	default:
 		err = t.withMemory(modeUpdate, func(n *node, mem capi.Mem) error {
 			if !mem.Host {

@@ -162,6 +162,9 @@ func (d *dynamic) record(n *node, in []*Tensor, hidden bool) (*Tensor, error) {
 	if n.writes != 0 {
 		return d.recordInPlace(n, in, hidden)
 	}
+	if !n.isView() && !hidden {
+		d.shedHistory(n)
+	}
 	n.inherit(hidden)
 	if n.isView() {
 		if n.handle.parent = in[0]; in[0].current() != n.viewOf { // it is a view of a contiguous copy
@@ -170,6 +173,31 @@ func (d *dynamic) record(n *node, in []*Tensor, hidden bool) (*Tensor, error) {
 		return n.handle, nil
 	}
 	return n.handle, d.note(n)
+}
+
+// shedHistory points the new result n at copies of the detached operands that have
+// long chains behind them. Nothing else ends a chain whose parameters are never updated.
+func (d *dynamic) shedHistory(n *node) {
+	for i, in := range n.in {
+		if in == nil || in.root.depth <= maxDepth || in.tracked || !in.root.tracked {
+			continue
+		}
+		clone, err := d.untrackedCopy(in.root)
+		if err == nil && d.evaluate(request{targets: []*node{clone}, ticks: readTicks}) == nil { // an error comes again when n is read
+			n.in[i] = in.rootedAt(clone)
+		}
+	}
+}
+
+// untrackedCopy returns a contiguous copy of n through which no gradient flows.
+func (d *dynamic) untrackedCopy(n *node) (*node, error) {
+	value, err := d.ctx.build(ops.FnCont, ops.Args{}, [ops.MaxOperands]*node{n})
+	if err != nil {
+		return nil, err
+	}
+	value.detached = true
+	value.inherit(false)
+	return value, nil
 }
 
 // note keeps track of the new result n.

@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"bytes"
 	"runtime"
 	"slices"
 
@@ -92,10 +93,28 @@ func (d *dynamic) write(t *Tensor, src []byte, offset int) error {
 		}
 	}
 	value := newNode(d.ctx, old.desc.Packed())
-	value.host = data
+	value.host, value.handle = data, base
 	base.rebind(value)
 	old.dropIfUnread()
 	return nil
+}
+
+// lend calls f with a copy of the elements of t, and writes it back if f changed it.
+// So a tensor that is only looked at keeps its place in the way of gradients.
+func (d *dynamic) lend(t *Tensor, f func([]float32)) error {
+	size := t.desc.PackedSize()
+	if err := checkHostRoom(2 * size); err != nil {
+		return err
+	}
+	before := make([]byte, size)
+	if err := d.read(t.current(), before, 0); err != nil {
+		return err
+	}
+	data := slices.Clone(before)
+	if f(elementsOf[float32](data)); bytes.Equal(data, before) {
+		return nil
+	}
+	return d.write(t, data, 0)
 }
 
 // dropIfUnread lets go of the data of a replaced leaf that no op refers to. A handle keeps its first node for good.
@@ -174,7 +193,7 @@ func (d *dynamic) retire(t *Tensor) error {
 // newVersion points the variable t at a new leaf, which the caller gives the block.
 func (d *dynamic) newVersion(t *Tensor) *node {
 	n := newNode(d.ctx, t.desc.Packed())
-	n.variable, n.mutable, n.tracked = t, true, t.flags&capi.FlagParam != 0
+	n.handle, n.variable, n.mutable, n.tracked = t, t, true, t.flags&capi.FlagParam != 0
 	t.now = n
 	return n
 }
@@ -266,12 +285,10 @@ func (t *Tensor) Assign(src *Tensor) error {
 }
 
 func (d *dynamic) assign(t *Tensor, src *node) error {
-	value, err := d.ctx.build(ops.FnCont, ops.Args{}, [ops.MaxOperands]*node{src})
+	value, err := d.untrackedCopy(src)
 	if err != nil {
 		return err
 	}
-	value.detached = true
-	value.inherit(false)
 	value.mutable, value.holders = true, 1
 	t.rebind(value)
 	t.holding = value

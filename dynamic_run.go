@@ -117,22 +117,27 @@ func (d *dynamic) evaluateOnly(r request) error {
 	for _, n := range r.targets {
 		wanted[n.root] = true
 	}
-	// A result is kept if a backward pass may need it, or if this is not the first time it was needed.
-	l.lower(func(n *node) bool { return n.root == n && (wanted[n] || !n.hidden && (n.tracked || n.computed)) })
+	l.lower(func(n *node) bool { return n.root == n && (wanted[n] || n.worthKeeping()) })
 	if err := d.execute(r.home); err != nil {
 		return err
 	}
 	for i, n := range l.tensors {
 		n.computed = true
 		if wanted[n] && !l.given[i] && !n.tracked && !n.hidden {
-			n.precious = n.precious || !n.mutable || n.holders > 0
-			if n.precious || n.depth > maxDepth || n.detached {
+			n.precious = n.precious || !n.mutable || n.holders > 0 || n.depth > maxDepth
+			if n.precious || n.detached {
 				d.cut(n)
 			}
 		}
 	}
 	d.cutOutdated(earlier)
 	return nil
+}
+
+// worthKeeping reports whether a result on the way to a target gets a block: if a backward
+// pass may need it, if it was needed before, or if it is a scalar that an update would lose.
+func (n *node) worthKeeping() bool {
+	return !n.hidden && (n.tracked || n.computed || n.mutable && n.desc.Len() == 1)
 }
 
 // chooseHome returns the context's backend, unless the run reads a variable that was placed on a GPU.

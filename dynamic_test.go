@@ -2,7 +2,9 @@ package ggml_test
 
 import (
 	"math"
+	"runtime"
 	"testing"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -205,5 +207,98 @@ func TestOptimizersFollowTheirRules(t *testing.T) {
 				require.ErrorIs(t, o.SetLR(math.NaN()), ggml.ErrShape)
 			})
 		})
+	}
+}
+
+// churn reads unrelated results until the unused values have given back their memory.
+func (w workbench) churn() {
+	w.tb.Helper()
+	for range 5 {
+		w.get(w.Neg(w.vector(1, 2, 3)))
+	}
+}
+
+func TestDynamicSetOutputDoesNotDisturbOtherValues(t *testing.T) {
+	w := dynamicWorkbench(t)
+	step := func(v float32) (inner, outer *ggml.Tensor) {
+		inner = w.Sqr(w.vector(counting(largeLen, v, 0)...))
+		require.NoError(t, inner.SetOutput())
+		return inner, w.Add(inner, inner)
+	}
+	inner, outer := step(2)
+	require.NoError(t, w.Eval(inner, outer))
+	_, next := step(3)
+	require.NoError(t, w.Eval(next))
+	assert.Equal(t, float32(4), w.get(inner)[0])
+	assert.Equal(t, float32(18), w.get(next)[0])
+}
+
+func TestDynamicLongChainOverPlacedWeights(t *testing.T) {
+	w := dynamicWorkbench(t)
+	one, sum := w.vector(counting(largeLen, 1, 0)...), w.vector(counting(largeLen, 0, 0)...)
+	require.NoError(t, one.Place(w.cpu))
+	for range 1500 {
+		sum = w.Add(sum, one)
+	}
+	w.churn()
+	assert.Equal(t, float32(1500), w.get(sum)[0])
+}
+
+func TestDetachedStateDoesNotKeepItsHistory(t *testing.T) {
+	w := dynamicWorkbench(t)
+	one := w.param(1)
+	first := w.Add(w.vector(0), one)
+	state, history := first, weak.Make(first)
+	for range 2000 {
+		state = w.Add(w.Detach(state), one)
+	}
+	w.churn()
+	runtime.GC()
+	assert.Nil(t, history.Value())
+	assert.Equal(t, []float32{2001}, w.get(state))
+	assert.Equal(t, []float32{1}, w.get(w.backward(state)[one]))
+}
+
+func TestBorrowingToReadKeepsTheGradient(t *testing.T) {
+	w := dynamicWorkbench(t)
+	x := w.param(3)
+	square := w.Sqr(x)
+	for _, lender := range []*ggml.Tensor{x, square} {
+		require.NoError(t, lender.BorrowF32(func([]float32) {}))
+	}
+	grads, err := w.Grad(w.Add(square, x), x)
+	require.NoError(t, err)
+	assert.Equal(t, []float32{7}, w.get(grads[0]))
+}
+
+func TestGradOfATensorThatWasReplacedSinceTheLoss(t *testing.T) {
+	w := dynamicWorkbench(t)
+	late, reset, unused := w.vector(3), w.param(3), w.param(3)
+	loss := w.Mul(late, reset)
+	require.NoError(t, late.SetParam())
+	w.set(reset, 4)
+	for _, x := range []*ggml.Tensor{late, reset} {
+		_, err := w.Grad(loss, x)
+		require.ErrorIs(t, err, ggml.ErrStale)
+	}
+	grads, err := w.Grad(loss, unused)
+	require.NoError(t, err)
+	assert.Equal(t, []float32{0}, w.get(grads[0]))
+}
+
+func TestScalarsOutliveUpdates(t *testing.T) {
+	w := dynamicWorkbench(t)
+	x := w.param(counting(largeLen, 1, 0)...)
+	sgd, err := ggml.NewSGD([]*ggml.Tensor{x}, ggml.LearningRate(1))
+	require.NoError(t, err)
+	var totals []*ggml.Tensor
+	for range 4 {
+		total := w.Sum(w.Detach(x))
+		w.Scale(total, 2)
+		totals = append(totals, total)
+		require.NoError(t, sgd.StepWith(w.backward(w.Sum(x))))
+	}
+	for i, total := range totals {
+		assert.Equal(t, []float32{float32((1 - i) * largeLen)}, w.get(total))
 	}
 }

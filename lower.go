@@ -77,6 +77,11 @@ func sortBySerial(nodes []*node) {
 	slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.serial, b.serial) })
 }
 
+// searchBySerial finds n among nodes that are sorted by serial.
+func searchBySerial(nodes []*node, n *node) (int, bool) {
+	return slices.BinarySearchFunc(nodes, n.serial, func(n *node, serial uint64) int { return cmp.Compare(n.serial, serial) })
+}
+
 // reset empties the lowering and keeps its capacity.
 func (l *lowering) reset() {
 	clear(l.index)
@@ -119,7 +124,7 @@ func (l *lowering) lower(keep func(*node) bool) {
 	l.kept, l.changed = falses(l.kept, size), falses(l.changed, size)
 	readers := make([]int32, size)
 	for i, n := range l.tensors {
-		step := capi.Step{Desc: n.desc, Src: [...]int32{-1, -1, -1, -1, -1}, ViewOf: -1, Flags: n.flags &^ capi.FlagParam}
+		step := capi.Step{Desc: n.desc, Src: [...]int32{-1, -1, -1, -1, -1}, ViewOf: -1, Flags: n.flags & capi.FlagInput}
 		root := i
 		if n.root != n {
 			root = l.rootOf(i)
