@@ -32,7 +32,7 @@ type Sched struct{ p C.ggml_backend_sched_t }
 
 // NewSched returns a scheduler for graphs of up to size tensors. The last backend must be a CPU.
 func NewSched(backends []Backend, size int, parallel bool) Sched {
-	var list [MaxSchedBackends]C.ggml_backend_t
+	list := make([]C.ggml_backend_t, len(backends))
 	for i, b := range backends {
 		list[i] = b.p
 	}

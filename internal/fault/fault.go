@@ -8,6 +8,8 @@ import (
 )
 
 // The kinds of error. The root package documents each.
+//
+//nolint:errname // they read as fault.Shape, and the root exports them with the prefix
 var (
 	Shape       = errors.New("wrong shape")
 	Type        = errors.New("wrong type")
