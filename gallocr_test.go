@@ -227,3 +227,15 @@ func TestGraphResetBeforeAllocationKeepsInitialData(t *testing.T) {
 		assert.Equal(t, []float32{6}, w.get(result))
 	})
 }
+
+func TestAllocatorTakesALeafThatNothingReads(t *testing.T) {
+	underEachAllocator(t, func(t *testing.T, w workbench, a graphAllocator, run func(*ggml.Graph) error) {
+		unread, result := w.NewF32(2), w.Sqr(w.NewF32(3))
+		for _, g := range []*ggml.Graph{w.graph(unread), w.graph(unread, result)} {
+			require.NoError(t, a.AllocGraph(g))
+			require.NoError(t, run(g))
+			assert.Equal(t, []float32{2}, w.get(unread))
+		}
+		assert.Equal(t, []float32{9}, w.get(result))
+	})
+}

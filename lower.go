@@ -17,9 +17,10 @@ const maxGraphSize = 1 << 20
 type lowering struct {
 	tensors []*node
 	index   map[*node]int32
-	given   []bool // the value is taken as it is, and not computed
-	kept    []bool // the memory of this root must outlast the run
-	changed []bool // an in-place node writes to this root
+	given   []bool  // the value is taken as it is, and not computed
+	kept    []bool  // the memory of this root must outlast the run
+	changed []bool  // an in-place node writes to this root
+	readers []int32 // how many steps use this one
 	steps   []capi.Step
 	checks  []indexCheck
 	heavy   bool // worth more than one thread
@@ -121,8 +122,7 @@ func (l *lowering) rootOf(i int) int { return int(l.index[l.tensors[i].root]) }
 func (l *lowering) lower(keep func(*node) bool) {
 	size := len(l.tensors)
 	l.steps = slices.Grow(l.steps[:0], size)[:size]
-	l.kept, l.changed = falses(l.kept, size), falses(l.changed, size)
-	readers := make([]int32, size)
+	l.kept, l.changed, l.readers = zeroed(l.kept, size), zeroed(l.changed, size), zeroed(l.readers, size)
 	for i, n := range l.tensors {
 		step := capi.Step{Desc: n.desc, Src: [...]int32{-1, -1, -1, -1, -1}, ViewOf: -1, Flags: n.flags & capi.FlagInput}
 		root := i
@@ -132,7 +132,7 @@ func (l *lowering) lower(keep func(*node) bool) {
 		}
 		switch {
 		case !l.given[i]:
-			l.link(&step, n, readers)
+			l.link(&step, n)
 		case root == i:
 			step.Op, step.Params = capi.OpNone, [16]int32{}
 		default:
@@ -145,7 +145,7 @@ func (l *lowering) lower(keep func(*node) bool) {
 		switch step := &l.steps[i]; {
 		case l.kept[i] || step.ViewOf >= 0 && l.kept[step.ViewOf]:
 			step.Flags |= capi.FlagOutput
-		case step.ViewOf < 0 && readers[i] == 1:
+		case step.ViewOf < 0 && l.readers[i] == 1:
 			step.Flags |= capi.FlagTransient
 		}
 	}
@@ -153,14 +153,14 @@ func (l *lowering) lower(keep func(*node) bool) {
 	l.weigh()
 }
 
-func falses(s []bool, n int) []bool {
+func zeroed[E any](s []E, n int) []E {
 	s = slices.Grow(s[:0], n)[:n]
 	clear(s)
 	return s
 }
 
 // link points a step at the operands of n.
-func (l *lowering) link(step *capi.Step, n *node, readers []int32) {
+func (l *lowering) link(step *capi.Step, n *node) {
 	for slot, operand := range n.slots {
 		if operand == ops.Self {
 			step.Src[slot] = l.index[n]
@@ -170,9 +170,9 @@ func (l *lowering) link(step *capi.Step, n *node, readers []int32) {
 		}
 		src := n.in[operand]
 		step.Src[slot] = l.index[src]
-		readers[step.Src[slot]]++
+		l.readers[step.Src[slot]]++
 		if n.viewOf == src {
-			readers[step.Src[slot]]++ // sharing its memory rules out fusing it away
+			l.readers[step.Src[slot]]++ // sharing its memory rules out fusing it away
 		}
 		if n.writes&(1<<operand) != 0 {
 			l.changed[l.index[src.root]] = true

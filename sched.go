@@ -241,21 +241,32 @@ func (s *Sched) allocate(g *Graph, reserveOnly bool) error {
 		memory:  s.backends[0].memory,
 		current: s.holds,
 		place: func(g *Graph, mems []capi.Mem) (p capi.Program, err error) {
-			pins := make([]int32, len(g.tensors))
-			for i, n := range g.tensors {
-				if pins[i] = -1; !n.root.live() || !g.given[i] {
-					if pin, ok := s.pins[n]; ok {
-						pins[i] = pin
-					}
-				}
-			}
 			s.graph = nil
-			if p, err = s.schedule(g.steps, mems, pins, reserveOnly); !p.Nil() {
+			if p, err = s.schedule(g.steps, mems, s.pinsOf(g), reserveOnly); !p.Nil() {
 				s.graph, s.program, s.mems = g, p, mems
 			}
 			return p, err
 		},
 	})
+}
+
+// pinsOf returns the number of the backend that each step of g must go to, or -1.
+func (s *Sched) pinsOf(g *Graph) []int32 {
+	pins := make([]int32, len(g.tensors))
+	for i, n := range g.tensors {
+		pin, chosen := s.pins[n]
+		switch {
+		case g.given[i] && n.root.live():
+			pins[i] = -1
+		case chosen:
+			pins[i] = pin
+		case n.isLeaf() && g.readers[i] == 0: // ggml would assign it nowhere, and abort
+			pins[i] = 0
+		default:
+			pins[i] = -1
+		}
+	}
+	return pins
 }
 
 // holds reports whether g is allocated here, and the tensors that had memory then still have the same.
