@@ -215,9 +215,8 @@ func (d *dynamic) sum(a, b *node) (*node, error) {
 
 // setGrad gives the parameter t a new handle for its accumulated gradient g, or none if g is nil.
 func (t *Tensor) setGrad(g *node) {
-	if old := t.grad; old != nil && old.holding != nil {
-		old.holding.holders--
-		old.holding = nil
+	if old := t.grad; old != nil {
+		old.rebind(old.now)
 	}
 	if t.grad = nil; g != nil {
 		t.grad = &Tensor{node: g, binding: binding{holding: g}}
@@ -245,7 +244,7 @@ func (t *Tensor) Grad() *Tensor {
 		case t.flags&capi.FlagParam == 0:
 			return fault.New(ErrNoGradient, "the tensor is not a parameter; call SetParam before using it")
 		case t.grad == nil:
-			t.grad = newNode(t.ctx, t.desc.Packed()).handle
+			t.setGrad(newNode(t.ctx, t.desc.Packed()))
 		}
 		g = t.grad
 		return nil

@@ -42,7 +42,8 @@ type lazy struct {
 	block    *blockpool.Block
 	variable *Tensor // whose version this is
 	lastUse  int
-	depth    int // grows with the chain of operands that the value keeps from the collector
+	depth    int // of the chain of operands that the value keeps from the collector
+	retained int // bytes of data behind it, each counted by its first reader only
 	holders  int // handles that expect the value to stay on the device
 
 	hidden   bool // made by the binding, so the user cannot read it
@@ -65,7 +66,7 @@ type binding struct {
 	// The rest is used in dynamic contexts.
 	now     *node    // nil until it differs from the handle's first value
 	parent  *Tensor  // of a view
-	holding *node    // the value of the last Assign
+	holding *node    // the value that must not go stale: an assigned one, or a gradient
 	grad    *Tensor  // of a parameter: the handle that Grad returns
 	home    *Backend // of a variable
 	cleanup runtime.Cleanup
@@ -73,9 +74,10 @@ type binding struct {
 
 // The limits on what a dynamic context keeps waiting.
 const (
-	maxPending   = 256
-	maxDepth     = 1024
-	bytesPerStep = 64 << 10 // of an operand on the Go heap, for each step of depth
+	maxPending  = 256
+	maxDepth    = 1024
+	maxRetained = 64 << 20
+	maxCounted  = maxRetained / 16 // of one operand, so that a few large ones can be differentiated
 )
 
 func newDynamic(c *Context, config initConfig) (*dynamic, error) {
@@ -137,7 +139,6 @@ func (t *Tensor) base() *Tensor {
 // inherit sets what the new node n takes from its operands.
 func (n *node) inherit(hidden bool) {
 	n.hidden = hidden
-	retained := 0
 	for _, in := range n.in {
 		if in == nil {
 			continue
@@ -145,17 +146,18 @@ func (n *node) inherit(hidden bool) {
 		n.tracked = n.tracked || in.tracked
 		n.mutable = n.mutable || in.mutable
 		n.depth = max(n.depth, 1+in.depth)
-		if !in.read {
-			retained += len(in.host)
-		}
-		if !n.isView() {
-			in.root.read = true
-			in.root.consumed = in.root.consumed || !hidden
+		if root := in.root; !n.isView() {
+			if !root.read {
+				n.retained += root.retained + min(len(root.host), maxCounted)
+			}
+			root.read, root.consumed = true, root.consumed || !hidden
 		}
 	}
-	n.depth += min(retained/bytesPerStep, maxDepth/16)
 	n.tracked = n.tracked && !n.detached
 }
+
+// overgrown reports whether n keeps so much from the collector that it should be computed and cut.
+func (n *node) overgrown() bool { return n.depth > maxDepth || n.retained > maxRetained }
 
 // record returns the handle for the new node n, whose operands have the handles in.
 func (d *dynamic) record(n *node, in []*Tensor, hidden bool) (*Tensor, error) {
@@ -179,11 +181,15 @@ func (d *dynamic) record(n *node, in []*Tensor, hidden bool) (*Tensor, error) {
 // long chains behind them. Nothing else ends a chain whose parameters are never updated.
 func (d *dynamic) shedHistory(n *node) {
 	for i, in := range n.in {
-		if in == nil || in.root.depth <= maxDepth || in.tracked || !in.root.tracked {
+		if in == nil || !in.root.overgrown() || in.tracked || !in.root.tracked {
 			continue
 		}
 		clone, err := d.untrackedCopy(in.root)
-		if err == nil && d.evaluate(request{targets: []*node{clone}, ticks: readTicks}) == nil { // an error comes again when n is read
+		if err != nil {
+			continue
+		}
+		clone.precious = true
+		if d.evaluate(request{targets: []*node{clone}, ticks: readTicks}) == nil { // an error comes again when n is read
 			n.in[i] = in.rootedAt(clone)
 		}
 	}
@@ -212,7 +218,7 @@ func (d *dynamic) note(n *node) error {
 		}
 		d.pending = append(d.pending, n)
 	}
-	if n.depth > maxDepth && !n.tracked {
+	if n.overgrown() && !n.tracked {
 		return d.evaluate(request{targets: []*node{n}, ticks: readTicks})
 	}
 	return nil
@@ -249,8 +255,11 @@ func (d *dynamic) recordInPlace(n *node, in []*Tensor, hidden bool) (*Tensor, er
 	if err != nil {
 		return nil, err
 	}
-	if base.home != nil {
+	switch {
+	case base.home != nil:
 		return target, d.assignVariable(base, value)
+	case base.holding != nil:
+		return target, d.hold(base, value)
 	}
 	base.rebind(value)
 	return target, d.note(value)
@@ -306,7 +315,7 @@ func (d *dynamic) cut(n *node) {
 	case d.walkers > 0:
 		d.toCut = append(d.toCut, n)
 	default:
-		n.in, n.cut, n.depth = [ops.MaxOperands]*node{}, true, 0
+		n.in, n.cut, n.depth, n.retained = [ops.MaxOperands]*node{}, true, 0, 0
 	}
 }
 

@@ -289,9 +289,14 @@ func (d *dynamic) assign(t *Tensor, src *node) error {
 	if err != nil {
 		return err
 	}
-	value.mutable, value.holders = true, 1
+	value.mutable = true
+	return d.hold(t, value)
+}
+
+// hold points t at a new result, which is computed in the next run and kept for as long as t stands for it.
+func (d *dynamic) hold(t *Tensor, value *node) error {
 	t.rebind(value)
-	t.holding = value
+	t.holding, value.holders = value, 1
 	if d.assigned = append(d.assigned, value); len(d.assigned) >= maxPending {
 		return d.evaluate(request{ticks: readTicks})
 	}

@@ -37,10 +37,10 @@ const (
 
 // evaluate gives the targets blocks that hold their values. On a GPU the work may only be queued.
 func (d *dynamic) evaluate(r request) error {
+	d.prunePending()
 	if !r.flush && len(d.assigned) == 0 {
 		return d.evaluateOnly(r)
 	}
-	d.prunePending()
 	extra := slices.Concat(d.assigned, d.pending)
 	d.assigned, d.pending = d.assigned[:0], d.pending[:0]
 	if len(extra) == 0 {
@@ -114,17 +114,18 @@ func (d *dynamic) evaluateOnly(r request) error {
 	}
 
 	wanted := make(map[*node]bool, len(r.targets))
+	training := false
 	for _, n := range r.targets {
-		wanted[n.root] = true
+		wanted[n.root], training = true, training || n.root.tracked
 	}
-	l.lower(func(n *node) bool { return n.root == n && (wanted[n] || n.worthKeeping()) })
+	l.lower(func(n *node) bool { return n.root == n && (wanted[n] || n.worthKeeping(training)) })
 	if err := d.execute(r.home); err != nil {
 		return err
 	}
 	for i, n := range l.tensors {
 		n.computed = true
 		if wanted[n] && !l.given[i] && !n.tracked && !n.hidden {
-			n.precious = n.precious || !n.mutable || n.holders > 0 || n.depth > maxDepth
+			n.precious = n.precious || !n.mutable || n.holders > 0 || n.overgrown()
 			if n.precious || n.detached {
 				d.cut(n)
 			}
@@ -136,8 +137,9 @@ func (d *dynamic) evaluateOnly(r request) error {
 
 // worthKeeping reports whether a result on the way to a target gets a block: if a backward
 // pass may need it, if it was needed before, or if it is a scalar that an update would lose.
-func (n *node) worthKeeping() bool {
-	return !n.hidden && (n.tracked || n.computed || n.mutable && n.desc.Len() == 1)
+// Training says that a gradient can pass from some target.
+func (n *node) worthKeeping(training bool) bool {
+	return !n.hidden && (n.tracked && training || n.computed || n.mutable && n.desc.Len() == 1)
 }
 
 // chooseHome returns the context's backend, unless the run reads a variable that was placed on a GPU.

@@ -302,3 +302,50 @@ func TestScalarsOutliveUpdates(t *testing.T) {
 		assert.Equal(t, []float32{float32((1 - i) * largeLen)}, w.get(total))
 	}
 }
+
+func TestValidationLoopKeepsNeitherInputsNorActivations(t *testing.T) {
+	const batches, batchLen = 100, 1 << 18
+	w := dynamicWorkbench(t)
+	weight, total, batch := w.param(2), w.vector(0), counting(batchLen, 1, 0)
+	var first weak.Pointer[ggml.Tensor]
+	for i := range batches {
+		x := w.vector(batch...)
+		if i == 0 {
+			first = weak.Make(x)
+		}
+		total = w.Add(total, w.Detach(w.Mean(w.Sqr(w.Neg(w.Mul(x, weight))))))
+	}
+	w.churn()
+	runtime.GC()
+	assert.Nil(t, first.Value())
+	assert.Equal(t, []float32{4 * batches}, w.get(total))
+	assert.Less(t, ggml.ResidentBytes(w.Context), batches/2*4*batchLen)
+}
+
+func TestClippedGradientWaitsForItsStep(t *testing.T) {
+	w := dynamicWorkbench(t)
+	a, b := w.param(counting(largeLen, 2, 0)...), w.param(1)
+	stepA, err := ggml.NewSGD([]*ggml.Tensor{a}, ggml.LearningRate(1))
+	require.NoError(t, err)
+	stepB, err := ggml.NewSGD([]*ggml.Tensor{b})
+	require.NoError(t, err)
+	w.backward(w.Sum(w.Sqr(a)))
+	w.backward(w.Sum(w.Sqr(a)))
+	w.ScaleInplace(a.Grad(), 0.5)
+	for range 3 {
+		require.NoError(t, stepB.StepWith(w.backward(w.Sqr(b))))
+	}
+	require.NoError(t, stepA.Step())
+	assert.Equal(t, counting(largeLen, -2, 0), w.get(a))
+}
+
+func TestStepReadsEveryGradientBeforeItWrites(t *testing.T) {
+	for _, w := range []workbench{dynamicWorkbench(t), pooledWorkbench(t)} {
+		a, b := w.param(2), w.param(3)
+		sgd, err := ggml.NewSGD([]*ggml.Tensor{a, b}, ggml.LearningRate(1))
+		require.NoError(t, err)
+		require.NoError(t, sgd.StepWith(ggml.Gradients{a: b, b: a})) // of the product a × b
+		assert.Equal(t, []float32{-1}, w.get(a))
+		assert.Equal(t, []float32{1}, w.get(b))
+	}
+}

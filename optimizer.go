@@ -236,20 +236,20 @@ func (o *Optimizer) plan(c *Context, gradOf func(*Tensor) (*node, error), homeOf
 	if err != nil {
 		return nil, err
 	}
+	grads, err := o.gather(c, gradOf)
+	if err != nil {
+		return nil, err
+	}
 	var changes []*change
 	for i, p := range o.params {
 		home, err := homeOf(p)
 		if err != nil {
 			return nil, err
 		}
-		g, err := gradOf(p)
-		if err != nil {
-			return nil, err
-		}
-		if g == nil {
+		if grads[i] == nil {
 			continue
 		}
-		writer, err := o.buildStep(c, p.current(), g, o.state[i], settings)
+		writer, err := o.buildStep(c, p.current(), grads[i], o.state[i], settings)
 		if err != nil {
 			return nil, err
 		}
@@ -261,6 +261,22 @@ func (o *Optimizer) plan(c *Context, gradOf func(*Tensor) (*node, error), homeOf
 		changes[at].written = append(append(changes[at].written, p), o.state[i]...)
 	}
 	return changes, nil
+}
+
+// gather returns the gradient of each parameter, or nil. One that is itself a parameter is copied before the step changes it.
+func (o *Optimizer) gather(c *Context, gradOf func(*Tensor) (*node, error)) ([]*node, error) {
+	grads := make([]*node, len(o.params))
+	for i, p := range o.params {
+		g, err := gradOf(p)
+		if g != nil && g.root.isLeaf() && slices.Contains(o.params, g.root.handle) {
+			g, err = c.buildHidden(ops.FnCont, ops.Args{}, g)
+		}
+		if err != nil {
+			return nil, err
+		}
+		grads[i] = g
+	}
+	return grads, nil
 }
 
 // settings returns the numbers that ggml's step kernels read, for the next step.
