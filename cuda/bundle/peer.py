@@ -16,7 +16,6 @@ import torch.nn.functional as F
 from torch import nn
 
 warnings.filterwarnings("ignore", "Sparse")
-torch.set_default_device("cuda")
 torch.backends.cuda.matmul.allow_tf32 = False
 
 
@@ -36,7 +35,7 @@ def microseconds(call):
 
 
 def noise(*shape):
-    return torch.rand(shape) * 4 - 2
+    return torch.rand(shape, device="cuda") * 4 - 2
 
 
 def blas():
@@ -51,7 +50,7 @@ def blas():
 def spmm():
     nodes, entries, features = 200_000, 4_000_000, 128
     for name, power in (("uniform", 1), ("skewed", 3)):
-        ends = (nodes * torch.rand(2, entries, dtype=torch.float64) ** power).long() * 7919 % nodes
+        ends = (nodes * torch.rand(2, entries, dtype=torch.float64, device="cuda") ** power).long() * 7919 % nodes
         a = torch.sparse_coo_tensor(ends, noise(entries), (nodes, nodes)).coalesce().to_sparse_csr()
         narrow = torch.sparse_csr_tensor(a.crow_indices().int(), a.col_indices().int(), a.values(), a.shape)
         x, g = noise(nodes, features), noise(nodes, features)
@@ -62,8 +61,8 @@ def spmm():
 
 
 def training_step(**options):
-    x, labels = noise(256, 784), torch.arange(256) % 10
-    model = nn.Sequential(nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 10))
+    x, labels = noise(256, 784), torch.arange(256, device="cuda") % 10
+    model = nn.Sequential(nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 10)).cuda()
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.01, **options)
 
     def step():
