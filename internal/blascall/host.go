@@ -83,7 +83,7 @@ func (m Matrix) at(row, col int) Matrix {
 func (m Matrix) from(i int) Matrix { return m.at(0, i) }
 
 func (m Matrix) matrix(rows, cols int) []float32 {
-	return unsafe.Slice((*float32)(unsafe.Add(nil, m.Addr)), m.index(rows-1, cols-1)+1)
+	return unsafe.Slice(*(**float32)(unsafe.Pointer(&m.Addr)), m.index(rows-1, cols-1)+1)
 }
 
 func (m Matrix) vector(n int) []float32 { return m.matrix(1, n) }
