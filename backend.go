@@ -8,6 +8,7 @@ import (
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/compute"
 	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/gpu"
 	"github.com/ggml/ggml/internal/locks"
 )
 
@@ -23,13 +24,11 @@ type Backend struct {
 	name    string
 	cleanup runtime.Cleanup
 	job     job
-
-	// failure, if set, returns and clears an error that ggml's interface has no way to report.
-	failure func() error
+	cuda    gpu.Backend // nil unless this is one of our CUDA backends
 }
 
 func newBackend(backend capi.Backend) *Backend {
-	b := &Backend{backend: backend, device: backend.Device(), name: backend.Name()}
+	b := &Backend{backend: backend, device: backend.Device(), name: backend.Name(), cuda: gpu.CUDA.Of(backend)}
 	b.memory = b.device.BufferType()
 	b.alive.Store(true)
 	b.cleanup = runtime.AddCleanup(b, capi.Backend.Free, backend)
@@ -97,8 +96,8 @@ func (b *Backend) wait() error {
 
 // cause prefers the locked backend's own account of a failure to err.
 func (b *Backend) cause(err error) error {
-	if b.failure != nil {
-		if cause := b.failure(); cause != nil {
+	if b.cuda != nil {
+		if cause := b.cuda.Failure(); cause != nil {
 			return cause
 		}
 	}

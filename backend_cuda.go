@@ -1,11 +1,14 @@
 package ggml
 
-import "github.com/ggml/ggml/cuda"
+import (
+	_ "github.com/ggml/ggml/cuda" // sets gpu.CUDA
+	"github.com/ggml/ggml/internal/gpu"
+)
 
 // CUDAOption configures [BackendCUDAInit].
 type CUDAOption func(*cudaConfig)
 
-type cudaConfig struct{ cuda.Options }
+type cudaConfig struct{ gpu.Options }
 
 // TF32 lets F32 matrix products round their inputs to 10 bits of mantissa and use tensor cores.
 func TF32() CUDAOption { return func(c *cudaConfig) { c.TF32 = true } }
@@ -18,21 +21,9 @@ func NoCUDAGraphs() CUDAOption { return func(c *cudaConfig) { c.NoReplay = true 
 // are opened now; if one of them or the GPU is missing, the error is ErrNoDevice
 // and names it. The first call on a machine compiles the kernels, which takes a few seconds.
 func BackendCUDAInit(device int, opts ...CUDAOption) (*Backend, error) {
-	backend, err := cuda.Open(device, configure(cudaConfig{}, opts).Options)
+	backend, err := gpu.CUDA.Open(device, configure(cudaConfig{}, opts).Options)
 	if err != nil {
 		return nil, newError(err)
 	}
-	b := newBackend(backend)
-	b.watchCUDA()
-	return b, nil
-}
-
-// registerCUDA adds our CUDA devices to ggml's registry, once, or says why there are none.
-func registerCUDA() error { return cuda.Register() }
-
-// watchCUDA sets b.failure if b is one of our CUDA backends.
-func (b *Backend) watchCUDA() {
-	if gpu := cuda.Of(b.backend); gpu != nil {
-		b.failure = gpu.Failure
-	}
+	return newBackend(backend), nil
 }

@@ -1,7 +1,6 @@
 package ggml
 
 import (
-	"github.com/ggml/ggml/cuda"
 	"github.com/ggml/ggml/internal/blascall"
 	"github.com/ggml/ggml/internal/cpuaccel"
 	"github.com/ggml/ggml/internal/fault"
@@ -174,19 +173,18 @@ func (b *Backend) runBLAS(uses []use, wait bool, describe func() (blascall.Call,
 		return err
 	}
 	return b.locked(func() error {
-		gpu := cuda.Of(b.backend)
-		if err := b.checkBLASMemory(gpu, uses); err != nil {
+		if err := b.checkBLASMemory(uses); err != nil {
 			return err
 		}
 		switch {
 		case call.M == 0 || call.N == 0:
-		case gpu == nil:
+		case b.cuda == nil:
 			library, _ := cpuaccel.CBLAS() // without one, gonum does the work
 			onHost := call                 // only this copy escapes to the heap
 			blascall.Host{CBLAS: library, Threads: b.teamSize(true)}.Run(&onHost)
 		default:
 			b.busy.Store(true)
-			if err = gpu.QueueBLAS(&call); err == nil && wait {
+			if err = b.cuda.QueueBLAS(call); err == nil && wait {
 				err = b.wait()
 			}
 		}
@@ -197,13 +195,13 @@ func (b *Backend) runBLAS(uses []use, wait bool, describe func() (blascall.Call,
 	})
 }
 
-func (b *Backend) checkBLASMemory(gpu *cuda.Backend, uses []use) error {
-	if gpu == nil && !b.backend.IsCPU() {
+func (b *Backend) checkBLASMemory(uses []use) error {
+	if b.cuda == nil && !b.backend.IsCPU() {
 		return fault.New(ErrUnsupported, "BLAS runs on CPU and CUDA backends, not on %s", b.name)
 	}
 	for i := range uses {
 		mem := uses[i].mem
-		if uses[i].value.desc.Len() > 0 && (gpu == nil && !mem.Host || gpu != nil && !gpu.Owns(mem.Buffer)) {
+		if uses[i].value.desc.Len() > 0 && (b.cuda == nil && !mem.Host || b.cuda != nil && !b.cuda.Owns(mem.Buffer)) {
 			return fault.New(ErrUnsupported, "the operand %v is in %s memory, which %s cannot use; allocate all operands on that backend",
 				&uses[i].value.desc, mem.Buffer.Type().Name(), b.name)
 		}

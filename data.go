@@ -85,7 +85,7 @@ func (t *Tensor) writeBytesOn(b *Backend, src []byte, offset int) error {
 		return err
 	}
 	n, mem := uses[0].value, uses[0].mem
-	if b != nil && b.failure != nil && b.owns(uses[0]) && n.desc.Contiguous() {
+	if b != nil && b.cuda != nil && b.owns(uses[0]) && n.desc.Contiguous() {
 		commit(uses[:], b)
 		err = b.queueWrite(mem.Add(offset), src)
 	} else if err = n.root.region.settle(); err == nil {

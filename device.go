@@ -8,6 +8,7 @@ import (
 
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/gpu"
 )
 
 // Device is a processor that ggml can compute on. Each has one handle, so handles can be compared.
@@ -58,7 +59,7 @@ func devices() ([]capi.Device, error) {
 	if err := capi.Load(); err != nil {
 		return nil, err
 	}
-	_ = registerCUDA() // a machine without CUDA just has fewer devices
+	_ = gpu.CUDA.Register() // a machine without CUDA just has fewer devices
 	return capi.Devices(), nil
 }
 
@@ -102,8 +103,8 @@ func BackendDevByName(name string) (*Device, error) {
 	case "CPU":
 		return BackendDevByType(DeviceTypeCPU)
 	case "CUDA":
-		if name = "CUBLAS0"; capi.Load() == nil && registerCUDA() != nil {
-			return nil, newError(registerCUDA())
+		if name = "CUBLAS0"; capi.Load() == nil && gpu.CUDA.Register() != nil {
+			return nil, newError(gpu.CUDA.Register())
 		}
 	}
 	d, err := findDevice("none is named "+strconv.Quote(name), func(d capi.Device) bool { return strings.EqualFold(d.Name(), name) })
@@ -170,9 +171,7 @@ func (d *Device) Init(params string) (*Backend, error) {
 	if err != nil {
 		return nil, newError(err)
 	}
-	b := newBackend(backend)
-	b.watchCUDA()
-	return b, nil
+	return newBackend(backend), nil
 }
 
 // Name returns the short name, such as "CPU" or "CUBLAS0" (ggml_backend_dev_name).

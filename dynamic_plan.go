@@ -159,7 +159,7 @@ func (a *arena) prepare(p *plan, l *lowering, mems []capi.Mem, home *Backend) er
 
 // write uploads data, behind the work queued on home if that backend copies the data at once.
 func (a *arena) write(mem capi.Mem, data []byte, home *Backend) error {
-	if mem.Host || home.failure == nil {
+	if mem.Host || home.cuda == nil {
 		if err := a.region.settle(); err != nil {
 			return err
 		}

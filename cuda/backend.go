@@ -19,17 +19,14 @@ import (
 	"github.com/ggml/ggml/internal/blascall"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/gpu"
 )
 
-// Options configures a backend. The zero value is the default.
-type Options struct {
-	TF32     bool // F32 products may round their inputs to TF32
-	NoReplay bool // a graph that repeats is not captured as a CUDA graph
-}
+func init() { gpu.CUDA = gpu.Driver{Register: register, Open: openBackend, Of: behind} }
 
-// Backend is a stream on a GPU, with its cuBLAS handle. Its calls must take turns.
-type Backend struct {
-	options Options
+// backend is a stream on a GPU, with its cuBLAS handle. It implements gpu.Backend.
+type backend struct {
+	options gpu.Options
 	context driver.Context
 	kernels map[string]driver.Kernel
 	stream  driver.Stream
@@ -46,27 +43,30 @@ type Backend struct {
 	undo []func() error // releases what open acquired, last first
 }
 
-// backends maps the ggml_backend_t of our devices to a *Backend.
+// backends maps the ggml_backend_t of our devices to a *backend.
 var backends sync.Map
 
-func backendOf(handle C.ggml_backend_t) *Backend {
+func backendOf(handle C.ggml_backend_t) *backend {
 	value, _ := backends.Load(handle)
-	b, _ := value.(*Backend)
+	b, _ := value.(*backend)
 	return b
 }
 
-// Of returns the Backend behind one of ggml's, or nil if that is of another kind.
-func Of(backend capi.Backend) *Backend { return backendOf(C.ggml_backend_t(backend.Pointer())) }
+func behind(handle capi.Backend) gpu.Backend {
+	if b := backendOf(C.ggml_backend_t(handle.Pointer())); b != nil {
+		return b
+	}
+	return nil
+}
 
-// Open starts a backend on a GPU. Freeing the result releases it.
-func Open(index int, options Options) (capi.Backend, error) {
-	if err := Register(); err != nil {
+func openBackend(index int, options gpu.Options) (capi.Backend, error) {
+	if err := register(); err != nil {
 		return capi.Backend{}, err
 	}
 	if index < 0 || index >= len(devices) {
 		return capi.Backend{}, fault.New(fault.NoDevice, "there is no CUDA device %d; the driver reports %d", index, len(devices))
 	}
-	b := &Backend{options: options}
+	b := &backend{options: options}
 	if err := b.open(devices[index]); err != nil {
 		return capi.Backend{}, errors.Join(err, b.close())
 	}
@@ -75,12 +75,12 @@ func Open(index int, options Options) (capi.Backend, error) {
 		return capi.Backend{}, errors.Join(fault.New(fault.NoMemory, "no room for the backend's table"), b.close())
 	}
 	backends.Store(handle, b)
-	backend := capi.AdoptBackend(unsafe.Pointer(handle))
-	b.memory = backend.Device().BufferType()
-	return backend, nil
+	opened := capi.AdoptBackend(unsafe.Pointer(handle))
+	b.memory = opened.Device().BufferType()
+	return opened, nil
 }
 
-func (b *Backend) open(d *device) (err error) {
+func (b *backend) open(d *device) (err error) {
 	b.target = d.target()
 	if b.context, err = d.context(); err != nil {
 		return err
@@ -108,7 +108,7 @@ func (b *Backend) open(d *device) (err error) {
 	return nil
 }
 
-func (b *Backend) close() (err error) {
+func (b *backend) close() (err error) {
 	for _, release := range slices.Backward(b.undo) {
 		err = errors.Join(err, release())
 	}
@@ -116,38 +116,34 @@ func (b *Backend) close() (err error) {
 }
 
 // badIndex is the flag in pinned memory that a kernel raises when it skips an index.
-func (b *Backend) badIndex() *atomic.Int32 {
+func (b *backend) badIndex() *atomic.Int32 {
 	return (*atomic.Int32)(unsafe.Add(nil, b.target.BadIndex))
 }
 
-// Failure returns and clears the first failure of the backend's work, which is
-// complete only after the backend has been synchronized.
-func (b *Backend) Failure() error { return cmp.Or(b.failure.Take(), capi.TransferFailure.Take()) }
+func (b *backend) Failure() error { return cmp.Or(b.failure.Take(), capi.TransferFailure.Take()) }
 
-// Owns reports whether a buffer is in the memory of the backend's GPU.
-func (b *Backend) Owns(buffer capi.Buffer) bool { return buffer.Type() == b.memory }
+func (b *backend) Owns(buffer capi.Buffer) bool { return buffer.Type() == b.memory }
 
-// QueueBLAS queues a call on the backend's stream.
-func (b *Backend) QueueBLAS(call *blascall.Call) error {
-	return b.blas.Queue(b.stream, b.workspaces, call)
+func (b *backend) QueueBLAS(call blascall.Call) error {
+	return b.blas.Queue(b.stream, b.workspaces, &call)
 }
 
 //export ggCUDAOpen
 func ggCUDAOpen(index C.int) C.ggml_backend_t {
-	backend, err := Open(int(index), Options{})
+	opened, err := openBackend(int(index), gpu.Options{})
 	warn("cannot start a backend", err)
-	return C.ggml_backend_t(backend.Pointer())
+	return C.ggml_backend_t(opened.Pointer())
 }
 
 //export ggCUDAClose
-func ggCUDAClose(backend C.ggml_backend_t) {
-	warn("cannot release a backend", backendOf(backend).close())
-	backends.Delete(backend)
+func ggCUDAClose(handle C.ggml_backend_t) {
+	warn("cannot release a backend", backendOf(handle).close())
+	backends.Delete(handle)
 }
 
 //export ggCUDADrain
-func ggCUDADrain(backend C.ggml_backend_t) {
-	b := backendOf(backend)
+func ggCUDADrain(handle C.ggml_backend_t) {
+	b := backendOf(handle)
 	b.failure.Note(b.stream.Synchronize())
 	if b.badIndex().Swap(0) != 0 {
 		b.failure.Note(fault.New(fault.Index, "a CUDA kernel was given a row index outside its tensor"))
@@ -155,8 +151,8 @@ func ggCUDADrain(backend C.ggml_backend_t) {
 }
 
 //export ggCUDAQueueWrite
-func ggCUDAQueueWrite(backend C.ggml_backend_t, to C.uintptr_t, from unsafe.Pointer, bytes C.size_t) {
-	b := backendOf(backend)
+func ggCUDAQueueWrite(handle C.ggml_backend_t, to C.uintptr_t, from unsafe.Pointer, bytes C.size_t) {
+	b := backendOf(handle)
 	if bytes > kernels.ParcelBytes {
 		b.failure.Note(b.stream.Upload(uintptr(to), from, int(bytes)))
 		return
@@ -167,20 +163,20 @@ func ggCUDAQueueWrite(backend C.ggml_backend_t, to C.uintptr_t, from unsafe.Poin
 }
 
 //export ggCUDAQueueRead
-func ggCUDAQueueRead(backend C.ggml_backend_t, to unsafe.Pointer, from C.uintptr_t, bytes C.size_t) {
-	b := backendOf(backend)
+func ggCUDAQueueRead(handle C.ggml_backend_t, to unsafe.Pointer, from C.uintptr_t, bytes C.size_t) {
+	b := backendOf(handle)
 	b.failure.Note(b.stream.Download(to, uintptr(from), int(bytes)))
 }
 
 //export ggCUDAQueueCopy
-func ggCUDAQueueCopy(backend C.ggml_backend_t, to, from C.uintptr_t, bytes C.size_t) {
-	b := backendOf(backend)
+func ggCUDAQueueCopy(handle C.ggml_backend_t, to, from C.uintptr_t, bytes C.size_t) {
+	b := backendOf(handle)
 	b.failure.Note(b.stream.Copy(uintptr(to), uintptr(from), int(bytes)))
 }
 
 //export ggCUDACompute
-func ggCUDACompute(backend C.ggml_backend_t, graph *C.struct_ggml_cgraph) C.enum_ggml_status {
-	b := backendOf(backend)
+func ggCUDACompute(handle C.ggml_backend_t, graph *C.struct_ggml_cgraph) C.enum_ggml_status {
+	b := backendOf(handle)
 	b.nodes = plan.ReadGraph(b.nodes[:0], unsafe.Pointer(graph))
 	err := b.compute(b.nodes)
 	b.failure.Note(err)

@@ -38,7 +38,7 @@ func (p *program) release() error {
 }
 
 // compute queues the work of nodes.
-func (b *Backend) compute(nodes []plan.Node) error {
+func (b *backend) compute(nodes []plan.Node) error {
 	p, err := b.programFor(nodes)
 	if err != nil {
 		return err
@@ -57,7 +57,7 @@ func (b *Backend) compute(nodes []plan.Node) error {
 	return nil
 }
 
-func (b *Backend) queue(stream driver.Stream, s *plan.Step) error {
+func (b *backend) queue(stream driver.Stream, s *plan.Step) error {
 	if s.Kernel == "" {
 		return b.blas.Queue(stream, b.workspaces+uintptr(s.Workspace*driver.WorkspaceBytes), &s.Call)
 	}
@@ -66,7 +66,7 @@ func (b *Backend) queue(stream driver.Stream, s *plan.Step) error {
 }
 
 // capture gives p a CUDA graph. Without one it still runs, step by step.
-func (b *Backend) capture(p *program) {
+func (b *backend) capture(p *program) {
 	graph, err := b.context.Capture(p.Dependencies(), func(s driver.Stream, i int) error { return b.queue(s, &p.Steps[i]) })
 	if err = errors.Join(err, b.blas.Use(b.stream, b.workspaces)); err != nil {
 		warn("cannot capture a graph", err)
@@ -77,7 +77,7 @@ func (b *Backend) capture(p *program) {
 }
 
 // programFor finds or makes the program of nodes, and makes it the most recent.
-func (b *Backend) programFor(nodes []plan.Node) (*program, error) {
+func (b *backend) programFor(nodes []plan.Node) (*program, error) {
 	at := slices.IndexFunc(b.recent, func(p *program) bool { return slices.Equal(p.nodes, nodes) })
 	if at < 0 {
 		built, err := b.build(nodes)
@@ -99,7 +99,7 @@ func (b *Backend) programFor(nodes []plan.Node) (*program, error) {
 }
 
 // build plans nodes, growing the scratch memory if they need more.
-func (b *Backend) build(nodes []plan.Node) (plan.Program, error) {
+func (b *backend) build(nodes []plan.Node) (plan.Program, error) {
 	built, err := plan.Build(nodes, b.target)
 	if err != nil || built.ScratchBytes <= b.scratchBytes {
 		return built, err
@@ -117,7 +117,7 @@ func (b *Backend) build(nodes []plan.Node) (plan.Program, error) {
 }
 
 // dropScratch releases the scratch memory and the programs, which may point into it.
-func (b *Backend) dropScratch() (err error) {
+func (b *backend) dropScratch() (err error) {
 	for _, p := range b.recent {
 		err = errors.Join(err, p.release())
 	}

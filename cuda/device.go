@@ -1,8 +1,7 @@
 // Package cuda makes NVIDIA GPUs ggml devices, named CUBLAS0, CUBLAS1 and so on.
 // It opens the driver, cuBLAS and NVRTC at run time, so building needs no toolkit.
 //
-// Programs use it through package ggml, starting from BackendCUDAInit. What it
-// exports is that package's way in, and takes types that only this module can name.
+// It exports nothing. Programs use it through package ggml, starting from BackendCUDAInit.
 package cuda
 
 /*
@@ -32,11 +31,8 @@ type device struct {
 	kernels func() (map[string]driver.Kernel, error)
 }
 
-// devices is fixed once Register has succeeded.
+// devices is fixed once register has succeeded.
 var devices []*device
-
-// Register adds the GPUs to ggml's registry on its first call, or says why there are none.
-func Register() error { return register() }
 
 var register = sync.OnceValue(func() error {
 	if err := capi.Load(); err != nil {
@@ -52,11 +48,11 @@ var register = sync.OnceValue(func() error {
 	if err := abi.Check(); err != nil {
 		return fault.New(fault.NoDevice, "the CUDA backend is off: %v", err)
 	}
-	for i, gpu := range found {
-		if C.gg_cuda_add_device(C.CString("CUBLAS"+strconv.Itoa(i)), C.CString(gpu.Name), C.CString(gpu.BusID)) == nil {
+	for i, card := range found {
+		if C.gg_cuda_add_device(C.CString("CUBLAS"+strconv.Itoa(i)), C.CString(card.Name), C.CString(card.BusID)) == nil {
 			return fault.New(fault.NoMemory, "no room for the table of GPU %d", i)
 		}
-		d := &device{Device: gpu, context: sync.OnceValues(gpu.Open)}
+		d := &device{Device: card, context: sync.OnceValues(card.Open)}
 		d.kernels = sync.OnceValues(d.loadKernels)
 		devices = append(devices, d)
 	}

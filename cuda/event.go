@@ -50,8 +50,8 @@ func ggCUDAEventAwait(handle C.ggml_backend_event_t) {
 }
 
 //export ggCUDAQueueSignal
-func ggCUDAQueueSignal(backend C.ggml_backend_t, handle C.ggml_backend_event_t) {
-	b := backendOf(backend)
+func ggCUDAQueueSignal(owner C.ggml_backend_t, handle C.ggml_backend_event_t) {
+	b := backendOf(owner)
 	if event, ok := eventOf(handle); ok {
 		b.failure.Note(b.stream.Record(event))
 	} else {
@@ -60,9 +60,9 @@ func ggCUDAQueueSignal(backend C.ggml_backend_t, handle C.ggml_backend_event_t) 
 }
 
 //export ggCUDAQueueWait
-func ggCUDAQueueWait(backend C.ggml_backend_t, handle C.ggml_backend_event_t) C.bool {
+func ggCUDAQueueWait(owner C.ggml_backend_t, handle C.ggml_backend_event_t) C.bool {
 	event, ok := eventOf(handle)
-	if b := backendOf(backend); ok {
+	if b := backendOf(owner); ok {
 		b.failure.Note(b.stream.Wait(event))
 	}
 	return C.bool(ok)

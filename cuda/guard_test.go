@@ -11,15 +11,17 @@ import (
 	"github.com/ggml/ggml/cuda/internal/plan"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/gpu"
 	"github.com/ggml/ggml/internal/gputest"
 )
 
 // Package ggml checks indices before a graph runs, so only a direct launch reaches the kernels' own guards.
 func TestKernelsGuardTheirIndices(t *testing.T) {
-	handle, err := Open(0, Options{})
+	handle, err := openBackend(0, gpu.Options{})
 	gputest.Require(t, err)
 	defer handle.Free()
-	b := Of(handle)
+	b, ok := behind(handle).(*backend)
+	require.True(t, ok)
 	base, err := b.context.AllocPinned(5 * 4)
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, b.context.FreePinned(base)) }()
