@@ -21,6 +21,7 @@ type benchCase struct {
 	tolerance float64 // by how much, relatively, the contenders' results may differ
 	work      work
 	showPeak  bool
+	ceiling   bool // its time is the best round's, not the median
 }
 
 // work is what one run does, for a rate to set beside the ceilings.
@@ -58,9 +59,9 @@ func cases() []benchCase {
 	torchAlone := []string{torch}
 
 	list := []benchCase{
-		{name: "ceiling/fma", title: "Ceiling: multiply-adds in registers", setup: multiplyAdds, work: flops(ceilingFlops)},
-		{name: "ceiling/cache", title: "Ceiling: reading 12 MiB, 128 times", setup: reading(12 << 20), work: bytes(ceilingBytes)},
-		{name: "ceiling/memory", title: "Ceiling: reading 512 MiB, 3 times", setup: reading(512 << 20), work: bytes(ceilingBytes)},
+		{name: "ceiling/fma", title: "Ceiling: multiply-adds in registers", setup: multiplyAdds, work: flops(ceilingFlops), ceiling: true},
+		{name: "ceiling/cache", title: "Ceiling: reading 12 MiB, 128 times", setup: reading(12 << 20), work: bytes(ceilingBytes), ceiling: true},
+		{name: "ceiling/memory", title: "Ceiling: reading 512 MiB, 3 times", setup: reading(512 << 20), work: bytes(ceilingBytes), ceiling: true},
 		{
 			name: "f32/mul_mat", title: "F32 mul_mat, 1024 cubed", peers: all, tolerance: exact,
 			setup: mulMat(ggml.TypeF32, 1024, 1024), gonum: gonumMulMat, work: flops(2 << 30),

@@ -66,7 +66,11 @@ func tableHead(all []contender) string {
 }
 
 func (r result) row(all []contender) string {
-	seconds := spreadOf(r.by[ours].seconds).median
+	times := spreadOf(r.by[ours].seconds)
+	seconds := times.median
+	if r.ceiling {
+		seconds = times.low
+	}
 	cells := []string{r.title, duration(seconds), r.remarks(seconds)}
 	for _, c := range columnsFor(all) {
 		cell := ""

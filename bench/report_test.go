@@ -26,6 +26,12 @@ func TestRatiosAreTakenRoundByRound(t *testing.T) {
 	require.Equal(t, someRow, someResult.row(someContenders))
 }
 
+func TestACeilingIsItsBestRound(t *testing.T) {
+	r := someResult
+	r.ceiling = true
+	require.Contains(t, r.row(someContenders), "| 1.00 ms | 5.00 GFLOP/s |")
+}
+
 func TestUpdateReplacesOnlyTheResults(t *testing.T) {
 	s := settings{page: filepath.Join(t.TempDir(), "page.md")}
 	require.NoError(t, os.WriteFile(s.page, []byte("above\n"+resultsBegin+"outdated\n"+resultsEnd+"below\n"), 0o600))
