@@ -14,27 +14,27 @@ import (
 // The kinds of failure. Test for them with [errors.Is].
 var (
 	// ErrShape means that a dimension, stride, length or other argument does not fit.
-	ErrShape = fault.Shape
+	ErrShape = fault.ErrShape
 	// ErrType means that a tensor's element type is not one that the call takes.
-	ErrType = fault.Type
+	ErrType = fault.ErrType
 	// ErrIndex means that a position, or an entry of an index tensor, is out of range.
-	ErrIndex = fault.Index
+	ErrIndex = fault.ErrIndex
 	// ErrNoMemory means that a context or device is full, or that a tensor has not been given memory.
-	ErrNoMemory = fault.NoMemory
+	ErrNoMemory = fault.ErrNoMemory
 	// ErrFreed means that a handle is nil or freed, or depends on one that is freed.
-	ErrFreed = fault.Freed
+	ErrFreed = fault.ErrFreed
 	// ErrStale means that the memory that held a value has been reset or reused.
-	ErrStale = fault.Stale
+	ErrStale = fault.ErrStale
 	// ErrNotComputed means that a result was read before its graph ran.
-	ErrNotComputed = fault.NotComputed
+	ErrNotComputed = fault.ErrNotComputed
 	// ErrNoGradient means that a gradient would have to pass an op that has none.
-	ErrNoGradient = fault.NoGradient
+	ErrNoGradient = fault.ErrNoGradient
 	// ErrUnsupported means that the linked ggml, the backend or this kind of context cannot do it.
-	ErrUnsupported = fault.Unsupported
+	ErrUnsupported = fault.ErrUnsupported
 	// ErrNoDevice means that a device, or a library that it needs, is missing.
-	ErrNoDevice = fault.NoDevice
+	ErrNoDevice = fault.ErrNoDevice
 	// ErrOverlap means that an output shares memory with an input.
-	ErrOverlap = fault.Overlap
+	ErrOverlap = fault.ErrOverlap
 )
 
 // Error says which call failed, on what, and where it was made.

@@ -64,7 +64,7 @@ func openBackend(index int, options gpu.Options) (capi.Backend, error) {
 		return capi.Backend{}, err
 	}
 	if index < 0 || index >= len(devices) {
-		return capi.Backend{}, fault.New(fault.NoDevice, "there is no CUDA device %d; the driver reports %d", index, len(devices))
+		return capi.Backend{}, fault.New(fault.ErrNoDevice, "there is no CUDA device %d; the driver reports %d", index, len(devices))
 	}
 	b := &backend{options: options}
 	if err := b.open(devices[index]); err != nil {
@@ -72,7 +72,7 @@ func openBackend(index int, options gpu.Options) (capi.Backend, error) {
 	}
 	handle := C.gg_cuda_new_backend(C.int(index))
 	if handle == nil {
-		return capi.Backend{}, errors.Join(fault.New(fault.NoMemory, "no room for the backend's table"), b.close())
+		return capi.Backend{}, errors.Join(fault.New(fault.ErrNoMemory, "no room for the backend's table"), b.close())
 	}
 	backends.Store(handle, b)
 	opened := capi.AdoptBackend(unsafe.Pointer(handle))
@@ -146,7 +146,7 @@ func ggCUDADrain(handle C.ggml_backend_t) {
 	b := backendOf(handle)
 	b.failure.Note(b.stream.Synchronize())
 	if b.badIndex().Swap(0) != 0 {
-		b.failure.Note(fault.New(fault.Index, "a CUDA kernel was given a row index outside its tensor"))
+		b.failure.Note(fault.New(fault.ErrIndex, "a CUDA kernel was given a row index outside its tensor"))
 	}
 }
 
@@ -183,7 +183,7 @@ func ggCUDACompute(handle C.ggml_backend_t, graph *C.struct_ggml_cgraph) C.enum_
 	switch {
 	case err == nil:
 		return C.GGML_STATUS_SUCCESS
-	case errors.Is(err, fault.NoMemory):
+	case errors.Is(err, fault.ErrNoMemory):
 		return C.GGML_STATUS_ALLOC_FAILED
 	}
 	return C.GGML_STATUS_FAILED

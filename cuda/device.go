@@ -43,14 +43,14 @@ var register = sync.OnceValue(func() error {
 		return err
 	}
 	if len(found) == 0 {
-		return fault.New(fault.NoDevice, "the NVIDIA driver reports no GPU")
+		return fault.New(fault.ErrNoDevice, "the NVIDIA driver reports no GPU")
 	}
 	if err := abi.Check(); err != nil {
-		return fault.New(fault.NoDevice, "the CUDA backend is off: %v", err)
+		return fault.New(fault.ErrNoDevice, "the CUDA backend is off: %v", err)
 	}
 	for i, card := range found {
 		if C.gg_cuda_add_device(C.CString("CUBLAS"+strconv.Itoa(i)), C.CString(card.Name), C.CString(card.BusID)) == nil {
-			return fault.New(fault.NoMemory, "no room for the table of GPU %d", i)
+			return fault.New(fault.ErrNoMemory, "no room for the table of GPU %d", i)
 		}
 		d := &device{Device: card, context: sync.OnceValues(card.Open)}
 		d.kernels = sync.OnceValues(d.loadKernels)

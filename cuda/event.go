@@ -55,7 +55,7 @@ func ggCUDAQueueSignal(owner C.ggml_backend_t, handle C.ggml_backend_event_t) {
 	if event, ok := eventOf(handle); ok {
 		b.failure.Note(b.stream.Record(event))
 	} else {
-		b.failure.Note(fault.New(fault.Unsupported, "the event belongs to another kind of device"))
+		b.failure.Note(fault.New(fault.ErrUnsupported, "the event belongs to another kind of device"))
 	}
 }
 

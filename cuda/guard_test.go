@@ -39,7 +39,7 @@ func TestKernelsGuardTheirIndices(t *testing.T) {
 			}}
 			require.NoError(t, b.queue(b.stream, &step))
 			handle.Synchronize()
-			require.ErrorIs(t, b.Failure(), fault.Index, kernel)
+			require.ErrorIs(t, b.Failure(), fault.ErrIndex, kernel)
 			assert.Equal(t, []int32{7, 0, 7}, words[:3], kernel)
 			handle.Synchronize()
 			require.NoError(t, b.Failure())

@@ -47,7 +47,7 @@ func padShape(shape []int) [maxDims]int {
 // storedSize returns the bytes that a tensor takes, or why there can be no such tensor.
 func storedSize(t ggml.Type, shape []int) (int, error) {
 	if len(shape) > maxDims {
-		return 0, fault.New(fault.Shape, "%d dimensions are past the limit of %d", len(shape), maxDims)
+		return 0, fault.New(fault.ErrShape, "%d dimensions are past the limit of %d", len(shape), maxDims)
 	}
 	desc, err := capi.NewDesc(capi.Type(t), padShape(shape))
 	if err != nil {

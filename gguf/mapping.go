@@ -12,7 +12,7 @@ import (
 	"github.com/ggml/ggml/internal/fault"
 )
 
-var errClosed = fault.New(fault.Freed, "the GGUF file is not open")
+var errClosed = fault.New(fault.ErrFreed, "the GGUF file is not open")
 
 // mapping is a file mapped read-only, or a caller's slice. Only Go code touches
 // the bytes, and only inside read: a fault in C could not be recovered from.

@@ -89,7 +89,7 @@ func (f *File) ReadF32(name string, dst []float32, start int) error {
 	}
 	t := capi.Type(part.Type)
 	if start < 0 || start > part.Nelements()-len(dst) || start%t.BlockLen() != 0 || len(dst)%t.BlockLen() != 0 {
-		return tensorError(name, fault.New(fault.Index, "cannot read %d of its %d elements from index %d, in blocks of %d",
+		return tensorError(name, fault.New(fault.ErrIndex, "cannot read %d of its %d elements from index %d, in blocks of %d",
 			len(dst), part.Nelements(), start, t.BlockLen()))
 	}
 	part.Offset, part.Size = part.Offset+t.RowSize(start), t.RowSize(len(dst))
@@ -125,11 +125,11 @@ func (f *File) ReadInto(name string, dst *ggml.Tensor) error {
 	case dst.Err() != nil:
 		err = dst.Err()
 	case dst.Type() != info.Type:
-		err = fault.New(fault.Type, "it is %s in the file, and the destination is %s", info.Type, dst.Type())
+		err = fault.New(fault.ErrType, "it is %s in the file, and the destination is %s", info.Type, dst.Type())
 	case dst.Shape() != ne:
-		err = fault.New(fault.Shape, "it is %s in the file, and the destination is %s", capi.Dims(ne), capi.Dims(dst.Shape()))
+		err = fault.New(fault.ErrShape, "it is %s in the file, and the destination is %s", capi.Dims(ne), capi.Dims(dst.Shape()))
 	case !dst.IsContiguous():
-		err = fault.New(fault.Shape, "the destination is not contiguous")
+		err = fault.New(fault.ErrShape, "the destination is not contiguous")
 	default:
 		return f.eachChunk(info, func(chunk []byte, offset int) error { return dst.SetData(chunk, offset) })
 	}

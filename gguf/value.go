@@ -212,7 +212,7 @@ func (v Value) TypeName() string {
 }
 
 func (v Value) mismatch(want string) error {
-	return fault.New(fault.Type, "the value is %s, not %s", v.TypeName(), want)
+	return fault.New(fault.ErrType, "the value is %s, not %s", v.TypeName(), want)
 }
 
 // As returns v as a T, which must be exactly its type.

@@ -59,7 +59,7 @@ func (w *Writer) AddFunc(name string, t ggml.Type, shape []int, write func(io.Wr
 // of ggml.QuantizeChunk.
 func (w *Writer) AddBytes(name string, t ggml.Type, shape []int, data []byte) error {
 	if size, err := storedSize(t, shape); err == nil && size != len(data) {
-		return tensorError(name, fault.New(fault.Shape, "%s%v takes %d bytes, not %d", t, shape, size, len(data)))
+		return tensorError(name, fault.New(fault.ErrShape, "%s%v takes %d bytes, not %d", t, shape, size, len(data)))
 	}
 	return w.AddFunc(name, t, shape, func(dst io.Writer) error {
 		_, err := dst.Write(data)
@@ -70,7 +70,7 @@ func (w *Writer) AddBytes(name string, t ggml.Type, shape []int, data []byte) er
 // AddF32 adds an F32 tensor with the given values, first dimension fastest.
 func (w *Writer) AddF32(name string, shape []int, values []float32) error {
 	if n := (TensorInfo{Shape: shape}).Nelements(); n != len(values) {
-		return tensorError(name, fault.New(fault.Shape, "shape %v has %d elements, not %d", shape, n, len(values)))
+		return tensorError(name, fault.New(fault.ErrShape, "shape %v has %d elements, not %d", shape, n, len(values)))
 	}
 	return w.AddFunc(name, ggml.TypeF32, shape, func(dst io.Writer) error {
 		for part := range slices.Chunk(values, chunkBlocks) {
@@ -149,7 +149,7 @@ func (w *Writer) WriteTo(dst io.Writer) (int64, error) {
 		}
 		start := out.n
 		if err = t.write(out); err == nil && out.err == nil && out.n-start != t.Size {
-			err = fault.New(fault.Shape, "its data has %d bytes, not %d", out.n-start, t.Size)
+			err = fault.New(fault.ErrShape, "its data has %d bytes, not %d", out.n-start, t.Size)
 		}
 		if err = tensorError(t.Name, err); err == nil {
 			err = out.pad(h.alignment)

@@ -33,10 +33,10 @@ var verdict = sync.OnceValue(func() error {
 	}
 	cpu := C.ggml_backend_dev_by_type(C.GGML_BACKEND_DEVICE_TYPE_CPU)
 	if cpu == nil {
-		return fault.New(fault.NoDevice, "ggml %s has no CPU backend loaded", version)
+		return fault.New(fault.ErrNoDevice, "ggml %s has no CPU backend loaded", version)
 	}
 	if what := C.gg_abi_mismatch(cpu); what != nil {
-		return fault.New(fault.Unsupported, "ggml %s does not lay out its %s as this program expects; rebuild against the installed ggml",
+		return fault.New(fault.ErrUnsupported, "ggml %s does not lay out its %s as this program expects; rebuild against the installed ggml",
 			version, C.GoString(what))
 	}
 	return nil
@@ -49,7 +49,7 @@ func Check() error { return verdict() }
 func checkVersion(version string) error {
 	var minor int
 	if _, err := fmt.Sscanf(version, "0.%d", &minor); err != nil || minor < oldestMinor || minor > newestMinor {
-		return fault.New(fault.Unsupported, "the backend tables of ggml %s are unknown; 0.%d to 0.%d are supported",
+		return fault.New(fault.ErrUnsupported, "the backend tables of ggml %s are unknown; 0.%d to 0.%d are supported",
 			version, oldestMinor, newestMinor)
 	}
 	return nil

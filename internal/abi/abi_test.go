@@ -12,7 +12,7 @@ import (
 
 func TestLinkedGGMLHasTheDeclaredLayout(t *testing.T) {
 	err := Check()
-	if errors.Is(err, fault.NoDevice) {
+	if errors.Is(err, fault.ErrNoDevice) {
 		t.Skip("this ggml has loadable backends, which the root package loads")
 	}
 	require.NoError(t, err)
@@ -24,7 +24,7 @@ func TestVersionGate(t *testing.T) {
 	}
 	for _, version := range []string{"0.9.11", "0.22.0", "1.12.0", "unknown", ""} {
 		err := checkVersion(version)
-		require.ErrorIs(t, err, fault.Unsupported, version)
+		require.ErrorIs(t, err, fault.ErrUnsupported, version)
 		assert.ErrorContains(t, err, version)
 	}
 }

@@ -73,13 +73,13 @@ func Describe(routine Routine, alpha, beta float32, operands *[3]Operand) (Call,
 	}
 	a, b, c := &parts[0], &parts[1], &parts[2]
 	if c.Trans || operands[2].Trans && roles[routine][2] == matrix {
-		return Call{}, fault.New(fault.Shape, "the output cannot be transposed")
+		return Call{}, fault.New(fault.ErrShape, "the output cannot be transposed")
 	}
 	if err := checkShapes(routine, a, b, c); err != nil {
 		return Call{}, err
 	}
 	if c.overlaps(a) || c.overlaps(b) {
-		return Call{}, fault.New(fault.Overlap, "the output shares memory with another operand")
+		return Call{}, fault.New(fault.ErrOverlap, "the output shares memory with another operand")
 	}
 	call := Call{Routine: routine, M: c.rows, N: c.cols, K: a.cols, Alpha: alpha, Beta: beta, A: a.Matrix, B: b.Matrix, C: c.Matrix}
 	if call.K == 0 && (routine == Gemm || routine == Gemv) {
@@ -111,7 +111,7 @@ func checkShapes(routine Routine, a, b, c *part) error {
 		length := map[Routine]int{DgmmLeft: c.rows, DgmmRight: c.cols}[routine]
 		fits, rule = sameShape(a) && b.rows == length, "an (m,n) matrix takes m factors on the left or n on the right, and keeps its shape"
 		if a.Trans {
-			return fault.New(fault.Shape, "the matrix cannot be transposed; Sgeam can transpose it first")
+			return fault.New(fault.ErrShape, "the matrix cannot be transposed; Sgeam can transpose it first")
 		}
 	}
 	if fits {
@@ -123,7 +123,7 @@ func checkShapes(routine Routine, a, b, c *part) error {
 			shapes = append(shapes, fmt.Sprintf("(%d,%d)", p.rows, p.cols))
 		}
 	}
-	return fault.New(fault.Shape, "after spans and transposes the operands are %s, but %s", strings.Join(shapes, ", "), rule)
+	return fault.New(fault.ErrShape, "after spans and transposes the operands are %s, but %s", strings.Join(shapes, ", "), rule)
 }
 
 func (o *Operand) part(r role) (part, error) {
@@ -141,13 +141,13 @@ func (o *Operand) part(r role) (part, error) {
 	case r == elements && d.Contiguous():
 		d.Ne[0], d.Ne[1], d.Nb[0] = d.Len(), 1, 4
 	case r == elements:
-		return part{}, fault.New(fault.Shape, "the columns of %v have gaps or are transposed; call Cont first", &d)
+		return part{}, fault.New(fault.ErrShape, "the columns of %v have gaps or are transposed; call Cont first", &d)
 	default:
-		return part{}, fault.New(fault.Shape, "%v is not a vector", &d)
+		return part{}, fault.New(fault.ErrShape, "%v is not a vector", &d)
 	}
 	v := VectorOf(&d, addr)
 	if v.Step < 1 || d.Ne[0]*v.Step > math.MaxInt32 {
-		return part{}, fault.New(fault.Shape, "BLAS cannot step through %d elements that lie %d apart", d.Ne[0], v.Step)
+		return part{}, fault.New(fault.ErrShape, "BLAS cannot step through %d elements that lie %d apart", d.Ne[0], v.Step)
 	}
 	return part{v, d.Ne[0], 1, d.Ne[0], 4, 4 * v.Step}, nil
 }
@@ -155,7 +155,7 @@ func (o *Operand) part(r role) (part, error) {
 func matrixPart(d *capi.Desc, addr uintptr) (part, error) {
 	m, ok := MatrixOf(d, addr)
 	if !ok {
-		return part{}, fault.New(fault.Shape, "neither the rows nor the columns of %v are contiguous; call Cont first", d)
+		return part{}, fault.New(fault.ErrShape, "neither the rows nor the columns of %v are contiguous; call Cont first", d)
 	}
 	rows, cols := m.Stored(d.Ne[0], d.Ne[1])
 	return part{m, d.Ne[0], d.Ne[1], cols, 4 * rows, 4 * m.Step}, nil
@@ -166,11 +166,11 @@ func (o *Operand) selected(r role) (capi.Desc, uintptr, error) {
 	d, addr := *o.Desc, o.Addr
 	switch {
 	case d.Type != capi.F32:
-		return d, 0, fault.New(fault.Type, "BLAS takes F32, not %v; call Cast first", d.Type)
+		return d, 0, fault.New(fault.ErrType, "BLAS takes F32, not %v; call Cast first", d.Type)
 	case d.Ne[2] != 1 || d.Ne[3] != 1:
-		return d, 0, fault.New(fault.Shape, "%v has more than two dimensions", o.Desc)
+		return d, 0, fault.New(fault.ErrShape, "%v has more than two dimensions", o.Desc)
 	case max(d.Ne[0], d.Ne[1]) > math.MaxInt32:
-		return d, 0, fault.New(fault.Shape, "a dimension of %v is past BLAS's limit of 2^31-1", o.Desc)
+		return d, 0, fault.New(fault.ErrShape, "a dimension of %v is past BLAS's limit of 2^31-1", o.Desc)
 	}
 	if o.Spanned {
 		dim, what := 1, "columns"
@@ -178,7 +178,7 @@ func (o *Operand) selected(r role) (capi.Desc, uintptr, error) {
 			dim, what = 0, "elements"
 		}
 		if o.From < 0 || o.From > o.To || o.To > d.Ne[dim] {
-			return d, 0, fault.New(fault.Index, "the span [%d, %d) is not within the %d %s of %v", o.From, o.To, d.Ne[dim], what, o.Desc)
+			return d, 0, fault.New(fault.ErrIndex, "the span [%d, %d) is not within the %d %s of %v", o.From, o.To, d.Ne[dim], what, o.Desc)
 		}
 		addr += uintptr(o.From * d.Nb[dim])
 		d.Ne[dim] = o.To - o.From

@@ -84,7 +84,7 @@ func (d Device) Init(params string) (Backend, error) {
 	}
 	p := C.ggml_backend_dev_init(d.p, s)
 	if p == nil {
-		return Backend{}, fault.New(fault.NoDevice, "device %s did not start", d.Name())
+		return Backend{}, fault.New(fault.ErrNoDevice, "device %s did not start", d.Name())
 	}
 	return AdoptBackend(unsafe.Pointer(p)), nil
 }

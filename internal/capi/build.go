@@ -37,7 +37,7 @@ func BuildNode(fn int, in *[MaxOperands]*Desc, ints *[10]int, floats *[6]float32
 	*(*[6]float32)(unsafe.Pointer(&b.floats)) = *floats
 	if !C.gg_build(&b) {
 		failure := b.failure
-		return BuiltNode{}, aborted(fault.Shape, &failure)
+		return BuiltNode{}, aborted(fault.ErrShape, &failure)
 	}
 	return BuiltNode{
 		Desc:   *(*Desc)(unsafe.Pointer(&b.node)),

@@ -32,20 +32,20 @@ func (d *Desc) c() *C.struct_gg_desc { return (*C.struct_gg_desc)(unsafe.Pointer
 // NewDesc describes a contiguous leaf, or says why there can be none.
 func NewDesc(t Type, ne [4]int) (Desc, error) {
 	if !t.Valid() {
-		return Desc{}, fault.New(fault.Type, "%d is not a tensor type", int(t))
+		return Desc{}, fault.New(fault.ErrType, "%d is not a tensor type", int(t))
 	}
 	size := float64(t.Size()) / float64(t.BlockLen())
 	for _, n := range ne {
 		if n < 0 {
-			return Desc{}, fault.New(fault.Shape, "dimension %d is negative", n)
+			return Desc{}, fault.New(fault.ErrShape, "dimension %d is negative", n)
 		}
 		size *= float64(max(n, 1))
 	}
 	if size > MaxBytes {
-		return Desc{}, fault.New(fault.Shape, "%s is past the limit of %d bytes a tensor", Dims(ne), MaxBytes)
+		return Desc{}, fault.New(fault.ErrShape, "%s is past the limit of %d bytes a tensor", Dims(ne), MaxBytes)
 	}
 	if ne[0]%t.BlockLen() != 0 {
-		return Desc{}, fault.New(fault.Shape, "a row of %d is not a whole number of %s blocks of %d", ne[0], t, t.BlockLen())
+		return Desc{}, fault.New(fault.ErrShape, "a row of %d is not a whole number of %s blocks of %d", ne[0], t, t.BlockLen())
 	}
 	return (&Desc{Type: t, Ne: ne}).Packed(), nil
 }

@@ -20,7 +20,7 @@ type Event struct{ p C.ggml_backend_event_t }
 func (d Device) NewEvent() (Event, error) {
 	p := C.ggml_backend_event_new(d.p)
 	if p == nil {
-		return Event{}, fault.New(fault.Unsupported, "%s has no events; call Synchronize on its backend", d.Name())
+		return Event{}, fault.New(fault.ErrUnsupported, "%s has no events; call Synchronize on its backend", d.Name())
 	}
 	return Event{p}, nil
 }

@@ -67,7 +67,7 @@ func LibraryPath() string { return C.GoString(C.gg_library_file()) }
 func checkVersions(running, built string, builtOps int) error {
 	var major, minor int
 	if _, err := fmt.Sscanf(running, "%d.%d", &major, &minor); err != nil || major != 0 || minor < oldestMinor || minor > newestMinor {
-		return fault.New(fault.Unsupported, "ggml %s is in use, but this binding needs 0.%d to 0.%d", running, oldestMinor, newestMinor)
+		return fault.New(fault.ErrUnsupported, "ggml %s is in use, but this binding needs 0.%d to 0.%d", running, oldestMinor, newestMinor)
 	}
 	match := built == running
 	if built == "" {
@@ -80,7 +80,7 @@ func checkVersions(running, built string, builtOps int) error {
 		}
 	}
 	if !match {
-		return fault.New(fault.Unsupported, "this program was compiled against ggml %s but runs against %s (%s); rebuild it with go build -a",
+		return fault.New(fault.ErrUnsupported, "this program was compiled against ggml %s but runs against %s (%s); rebuild it with go build -a",
 			built, running, LibraryPath())
 	}
 	return nil
@@ -107,7 +107,7 @@ var Load = sync.OnceValue(func() error {
 		C.free(unsafe.Pointer(path))
 	}
 	if !cpuRegistered() {
-		return fault.New(fault.NoDevice, "ggml's CPU backend is in none of %q; name its file in GGML_BACKEND_PATH", BackendDirs())
+		return fault.New(fault.ErrNoDevice, "ggml's CPU backend is in none of %q; name its file in GGML_BACKEND_PATH", BackendDirs())
 	}
 	initCPU()
 	return nil

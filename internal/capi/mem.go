@@ -55,7 +55,7 @@ func (t BufferType) AllocSize(d *Desc) int {
 func (t BufferType) Alloc(size int) (Mem, error) {
 	m := memFromC(C.gg_alloc(t.p, C.size_t(max(size, 1))))
 	if m.Buffer.Nil() {
-		return Mem{}, fault.New(fault.NoMemory, "cannot allocate %d bytes of %s memory", size, t.Name())
+		return Mem{}, fault.New(fault.ErrNoMemory, "cannot allocate %d bytes of %s memory", size, t.Name())
 	}
 	return m, nil
 }
@@ -160,7 +160,7 @@ func (m Mem) Zero(n int) error {
 func (m Mem) transfer(kind C.enum_gg_transfer, data *byte, n int) error {
 	var abort C.struct_gg_abort
 	if n > 0 && !C.gg_transfer(kind, m.c(), unsafe.Pointer(data), C.size_t(n), &abort) {
-		return aborted(fault.Unsupported, &abort)
+		return aborted(fault.ErrUnsupported, &abort)
 	}
 	return TransferFailure.Take()
 }
@@ -175,7 +175,7 @@ func (m Mem) CopyFrom(src Mem, n int) error {
 	}
 	var abort C.struct_gg_abort
 	if n > 0 && !C.gg_copy(m.c(), src.c(), C.size_t(n), &abort) {
-		return aborted(fault.Unsupported, &abort)
+		return aborted(fault.ErrUnsupported, &abort)
 	}
 	return TransferFailure.Take()
 }

@@ -62,11 +62,11 @@ type IndexError struct {
 }
 
 func (e *IndexError) Error() string {
-	return fmt.Sprintf("%v: %d is not in [0, %d)", fault.Index, e.Value, e.Check.Limit)
+	return fmt.Sprintf("%v: %d is not in [0, %d)", fault.ErrIndex, e.Value, e.Check.Limit)
 }
 
-// Unwrap returns fault.Index.
-func (e *IndexError) Unwrap() error { return fault.Index }
+// Unwrap returns fault.ErrIndex.
+func (e *IndexError) Unwrap() error { return fault.ErrIndex }
 
 // TensorOverhead returns the bytes that ggml charges a context for each tensor.
 func TensorOverhead() int { return int(C.ggml_tensor_overhead()) }
@@ -81,7 +81,7 @@ type Program struct{ p *C.struct_gg_program }
 func NewProgram(steps []Step) (Program, error) {
 	p := C.gg_program_new((*C.struct_gg_step)(unsafe.Pointer(unsafe.SliceData(steps))), C.int(len(steps)))
 	if p == nil {
-		return Program{}, fault.New(fault.NoMemory, "no room for a graph of %d tensors", len(steps))
+		return Program{}, fault.New(fault.ErrNoMemory, "no room for a graph of %d tensors", len(steps))
 	}
 	return Program{p}, nil
 }
@@ -116,7 +116,7 @@ func (p Program) Misfit(d Device) int { return int(C.gg_program_misfit(p.p, d.p)
 func (p Program) AllocAll(t BufferType) (Buffer, error) {
 	b := Buffer{C.ggml_backend_alloc_ctx_tensors_from_buft(p.p.context, t.p)}
 	if b.Nil() {
-		return b, fault.New(fault.NoMemory, "the tensors do not fit in %s memory", t.Name())
+		return b, fault.New(fault.ErrNoMemory, "the tensors do not fit in %s memory", t.Name())
 	}
 	return b, nil
 }
@@ -136,14 +136,14 @@ func (p Program) result(ok C.bool, checks []Check) error {
 	case bool(ok):
 		return nil
 	case bool(o.aborted):
-		return aborted(fault.Unsupported, &o.abort)
+		return aborted(fault.ErrUnsupported, &o.abort)
 	case o.bad_check >= 0:
 		return &IndexError{checks[o.bad_check], int(o.bad_index)}
 	case o.status == C.GGML_STATUS_ALLOC_FAILED:
-		return fault.New(fault.NoMemory, "the device has no room for the graph")
+		return fault.New(fault.ErrNoMemory, "the device has no room for the graph")
 	case o.status == C.GGML_STATUS_ABORTED:
 		return context.Canceled
 	default:
-		return fault.New(fault.Unsupported, "the backend cannot run the graph where its tensors are")
+		return fault.New(fault.ErrUnsupported, "the backend cannot run the graph where its tensors are")
 	}
 }

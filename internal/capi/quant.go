@@ -112,7 +112,7 @@ func Quantize(t Type, reference bool, dst []byte, src []float32, cols int, weigh
 	var a C.struct_gg_abort
 	if !C.gg_quantize(C.enum_ggml_type(t), C.bool(reference), (*C.float)(&src[0]), (*C.float)(unsafe.SliceData(weights)),
 		unsafe.Pointer(&dst[0]), C.int64_t(len(src)/cols), C.int64_t(cols), &a) {
-		return aborted(fault.Unsupported, &a)
+		return aborted(fault.ErrUnsupported, &a)
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ func LoadReg(path string) (Reg, error) {
 	defer Registry.Unlock()
 	p := C.ggml_backend_load(s)
 	if p == nil {
-		return Reg{}, fault.New(fault.NoDevice, "%q is not a ggml backend that runs on this machine", path)
+		return Reg{}, fault.New(fault.ErrNoDevice, "%q is not a ggml backend that runs on this machine", path)
 	}
 	return Reg{p}, nil
 }

@@ -34,7 +34,7 @@ var openCBLAS = sync.OnceValues(func() (*BLAS, error) {
 			return &BLAS{Path: C.GoString(path)}, nil
 		}
 	}
-	return nil, fault.New(fault.Unsupported, "no CBLAS found; install OpenBLAS (tried %s)", strings.Join(names, ", "))
+	return nil, fault.New(fault.ErrUnsupported, "no CBLAS found; install OpenBLAS (tried %s)", strings.Join(names, ", "))
 })
 
 // cblasNames leaves out the generic libblas, which may be the reference

@@ -65,7 +65,7 @@ func Attach(backend unsafe.Pointer, level Level) error {
 		level = Best()
 	}
 	if level < Portable || level > Best() {
-		return fault.New(fault.Unsupported, "this processor runs the accelerator up to level %v, not %v", Best(), level)
+		return fault.New(fault.ErrUnsupported, "this processor runs the accelerator up to level %v, not %v", Best(), level)
 	}
 	if err := abi.Check(); err != nil {
 		return err
@@ -75,9 +75,9 @@ func Attach(backend unsafe.Pointer, level Level) error {
 	}
 	switch C.gg_attach(C.ggml_backend_t(backend), C.enum_gg_level(level)) {
 	case C.GG_NOT_PLAIN_CPU:
-		return fault.New(fault.Unsupported, "the accelerator needs an unchanged CPU backend of ggml")
+		return fault.New(fault.ErrUnsupported, "the accelerator needs an unchanged CPU backend of ggml")
 	case C.GG_ATTACH_NO_MEMORY:
-		return fault.New(fault.NoMemory, "no memory for the accelerator")
+		return fault.New(fault.ErrNoMemory, "no memory for the accelerator")
 	}
 	return nil
 }

@@ -18,10 +18,10 @@ func TestAttach(t *testing.T) {
 	require.NoError(t, err)
 	defer backend.Free()
 
-	require.ErrorIs(t, cpuaccel.Attach(backend.Pointer(), cpuaccel.Best()+1), fault.Unsupported)
-	require.ErrorIs(t, cpuaccel.Attach(backend.Pointer(), -1), fault.Unsupported)
+	require.ErrorIs(t, cpuaccel.Attach(backend.Pointer(), cpuaccel.Best()+1), fault.ErrUnsupported)
+	require.ErrorIs(t, cpuaccel.Attach(backend.Pointer(), -1), fault.ErrUnsupported)
 	require.NoError(t, cpuaccel.Attach(backend.Pointer(), cpuaccel.Auto))
-	require.ErrorIs(t, cpuaccel.Attach(backend.Pointer(), cpuaccel.Auto), fault.Unsupported, "a second time")
+	require.ErrorIs(t, cpuaccel.Attach(backend.Pointer(), cpuaccel.Auto), fault.ErrUnsupported, "a second time")
 	assert.Equal(t, "CPU", backend.Name())
 	assert.True(t, backend.IsCPU())
 }

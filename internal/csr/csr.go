@@ -23,10 +23,10 @@ type Pattern struct {
 // CheckSize says whether a pattern can be this large.
 func CheckSize(rows, cols, nnz int) error {
 	if min(rows, cols) < 0 {
-		return fault.New(fault.Shape, "a matrix cannot be %d x %d", rows, cols)
+		return fault.New(fault.ErrShape, "a matrix cannot be %d x %d", rows, cols)
 	}
 	if max(rows, cols, nnz) > MaxSize {
-		return fault.New(fault.Shape, "a %d x %d matrix of %d entries is past the limit of %d for each", rows, cols, nnz, MaxSize)
+		return fault.New(fault.ErrShape, "a %d x %d matrix of %d entries is past the limit of %d for each", rows, cols, nnz, MaxSize)
 	}
 	return nil
 }
@@ -50,7 +50,7 @@ func New(rows, cols int, rowPtr, colIdx []int) (p *Pattern, order []int32, err e
 	order = count(len(colIdx))
 	p.sortRows(order, colIdx)
 	if r := p.firstUnorderedRow(); r >= 0 {
-		return nil, nil, fault.New(fault.Index, "row %d lists a column twice; NewCOO sums duplicates", r)
+		return nil, nil, fault.New(fault.ErrIndex, "row %d lists a column twice; NewCOO sums duplicates", r)
 	}
 	return p, order, nil
 }
@@ -58,7 +58,7 @@ func New(rows, cols int, rowPtr, colIdx []int) (p *Pattern, order []int32, err e
 // FromCOO validates coordinate triples and compresses them, summing duplicates.
 func FromCOO(rows, cols int, rowIdx, colIdx []int, values []float32) (*Pattern, []float32, error) {
 	if len(rowIdx) != len(values) || len(colIdx) != len(values) {
-		return nil, nil, fault.New(fault.Shape, "%d row indices, %d column indices and %d values", len(rowIdx), len(colIdx), len(values))
+		return nil, nil, fault.New(fault.ErrShape, "%d row indices, %d column indices and %d values", len(rowIdx), len(colIdx), len(values))
 	}
 	if err := cmp.Or(CheckSize(rows, cols, len(values)), checkIndices("rowIdx", rowIdx, rows), checkIndices("colIdx", colIdx, cols)); err != nil {
 		return nil, nil, err
@@ -162,14 +162,14 @@ func Ints(indices []int32) []int { return convert[int](indices) }
 
 func checkRowPtr(rowPtr []int, rows, nnz int) error {
 	if len(rowPtr) != rows+1 {
-		return fault.New(fault.Shape, "rowPtr has %d elements, but %d rows need %d", len(rowPtr), rows, rows+1)
+		return fault.New(fault.ErrShape, "rowPtr has %d elements, but %d rows need %d", len(rowPtr), rows, rows+1)
 	}
 	if rowPtr[0] != 0 || rowPtr[rows] != nnz {
-		return fault.New(fault.Index, "rowPtr runs from %d to %d, not from 0 to the %d entries", rowPtr[0], rowPtr[rows], nnz)
+		return fault.New(fault.ErrIndex, "rowPtr runs from %d to %d, not from 0 to the %d entries", rowPtr[0], rowPtr[rows], nnz)
 	}
 	for r := range rows {
 		if rowPtr[r] > rowPtr[r+1] {
-			return fault.New(fault.Index, "rowPtr falls from %d to %d at row %d", rowPtr[r], rowPtr[r+1], r)
+			return fault.New(fault.ErrIndex, "rowPtr falls from %d to %d at row %d", rowPtr[r], rowPtr[r+1], r)
 		}
 	}
 	return nil
@@ -178,7 +178,7 @@ func checkRowPtr(rowPtr []int, rows, nnz int) error {
 func checkIndices(name string, indices []int, limit int) error {
 	for k, i := range indices {
 		if i < 0 || i >= limit {
-			return fault.New(fault.Index, "%s[%d] is %d, outside [0,%d)", name, k, i, limit)
+			return fault.New(fault.ErrIndex, "%s[%d] is %d, outside [0,%d)", name, k, i, limit)
 		}
 	}
 	return nil

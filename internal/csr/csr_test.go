@@ -65,16 +65,16 @@ func TestNewRefuses(t *testing.T) {
 		rowPtr, colIdx []int
 		kind           error
 	}{
-		"cannot be -1 x 2":        {-1, 2, nil, nil, fault.Shape},
-		"past the limit":          {0, 1 << 31, []int{0}, nil, fault.Shape},
-		"2 rows need 3":           {2, 2, []int{0, 0}, nil, fault.Shape},
-		"runs from 1 to 2":        {1, 2, []int{1, 2}, []int{0, 1}, fault.Index},
-		"runs from 0 to 1":        {1, 2, []int{0, 1}, []int{0, 1}, fault.Index},
-		"falls from 9 to 2":       {2, 2, []int{0, 9, 2}, []int{0, 1}, fault.Index},
-		"colIdx[1] is 2":          {1, 2, []int{0, 2}, []int{0, 2}, fault.Index},
-		"colIdx[0] is -1":         {1, 2, []int{0, 1}, []int{-1}, fault.Index},
-		"colIdx[0] is 4294967296": {1, 2, []int{0, 1}, []int{1 << 32}, fault.Index},
-		"lists a column twice":    {1, 3, []int{0, 3}, []int{1, 2, 1}, fault.Index},
+		"cannot be -1 x 2":        {-1, 2, nil, nil, fault.ErrShape},
+		"past the limit":          {0, 1 << 31, []int{0}, nil, fault.ErrShape},
+		"2 rows need 3":           {2, 2, []int{0, 0}, nil, fault.ErrShape},
+		"runs from 1 to 2":        {1, 2, []int{1, 2}, []int{0, 1}, fault.ErrIndex},
+		"runs from 0 to 1":        {1, 2, []int{0, 1}, []int{0, 1}, fault.ErrIndex},
+		"falls from 9 to 2":       {2, 2, []int{0, 9, 2}, []int{0, 1}, fault.ErrIndex},
+		"colIdx[1] is 2":          {1, 2, []int{0, 2}, []int{0, 2}, fault.ErrIndex},
+		"colIdx[0] is -1":         {1, 2, []int{0, 1}, []int{-1}, fault.ErrIndex},
+		"colIdx[0] is 4294967296": {1, 2, []int{0, 1}, []int{1 << 32}, fault.ErrIndex},
+		"lists a column twice":    {1, 3, []int{0, 3}, []int{1, 2, 1}, fault.ErrIndex},
 	} {
 		_, _, err := New(c.rows, c.cols, c.rowPtr, c.colIdx)
 		require.ErrorIs(t, err, c.kind, message)

@@ -8,20 +8,18 @@ import (
 )
 
 // The kinds of error. The root package documents each.
-//
-//nolint:errname // they read as fault.Shape, and the root exports them with the prefix
 var (
-	Shape       = errors.New("wrong shape")
-	Type        = errors.New("wrong type")
-	Index       = errors.New("index out of range")
-	NoMemory    = errors.New("out of memory")
-	Freed       = errors.New("used after it was freed")
-	Stale       = errors.New("stale data")
-	NotComputed = errors.New("not computed")
-	NoGradient  = errors.New("no gradient")
-	Unsupported = errors.New("unsupported")
-	NoDevice    = errors.New("no such device")
-	Overlap     = errors.New("overlapping operands")
+	ErrShape       = errors.New("wrong shape")
+	ErrType        = errors.New("wrong type")
+	ErrIndex       = errors.New("index out of range")
+	ErrNoMemory    = errors.New("out of memory")
+	ErrFreed       = errors.New("used after it was freed")
+	ErrStale       = errors.New("stale data")
+	ErrNotComputed = errors.New("not computed")
+	ErrNoGradient  = errors.New("no gradient")
+	ErrUnsupported = errors.New("unsupported")
+	ErrNoDevice    = errors.New("no such device")
+	ErrOverlap     = errors.New("overlapping operands")
 )
 
 // New returns an error that wraps kind and explains it.

@@ -13,7 +13,7 @@ import (
 // saying why, or fails it if GGML_REQUIRE_CUDA is set. Any other error fails it.
 func Require(tb testing.TB, err error) {
 	tb.Helper()
-	if errors.Is(err, fault.NoDevice) && os.Getenv("GGML_REQUIRE_CUDA") == "" {
+	if errors.Is(err, fault.ErrNoDevice) && os.Getenv("GGML_REQUIRE_CUDA") == "" {
 		tb.Skipf("needs a GPU: %v", err)
 	}
 	if err != nil {

@@ -17,7 +17,7 @@ func Check(c *Call) (cont uint8, err error) {
 		o, d := &s.operands[i], c.In[i]
 		switch {
 		case d == nil && !o.optional:
-			return 0, fault.New(fault.Freed, "the tensor %s is nil", o.name)
+			return 0, fault.New(fault.ErrFreed, "the tensor %s is nil", o.name)
 		case d != nil && !o.types.has(d.Type):
 			return 0, typeError("%s is %s, but must be %s", o.name, d.Type, o.types)
 		}
@@ -60,14 +60,14 @@ func checkLayouts(c *Call, s *spec) (cont uint8, err error) {
 // checkWritten returns the operands that must be copied before operand w is written over them.
 func checkWritten(c *Call, s *spec, w int) (cont uint8, err error) {
 	if overlapsItself(c.In[w]) {
-		return 0, fault.New(fault.Overlap, "%s is written to, but its strides %v make its elements share memory", s.operands[w].name, c.In[w].Nb)
+		return 0, fault.New(fault.ErrOverlap, "%s is written to, but its strides %v make its elements share memory", s.operands[w].name, c.In[w].Nb)
 	}
 	for i := range s.operands {
 		if i == w || c.In[i] == nil || !c.overlap(i, w) {
 			continue
 		}
 		if s.operands[i].written {
-			return 0, fault.New(fault.Overlap, "%s and %s are both written to, and share memory", s.operands[w].name, s.operands[i].name)
+			return 0, fault.New(fault.ErrOverlap, "%s and %s are both written to, and share memory", s.operands[w].name, s.operands[i].name)
 		}
 		cont |= 1 << i
 	}
@@ -130,12 +130,12 @@ func checkLen(n int) error {
 	return nil
 }
 
-func shapeError(format string, args ...any) error { return fault.New(fault.Shape, format, args...) }
+func shapeError(format string, args ...any) error { return fault.New(fault.ErrShape, format, args...) }
 
-func typeError(format string, args ...any) error { return fault.New(fault.Type, format, args...) }
+func typeError(format string, args ...any) error { return fault.New(fault.ErrType, format, args...) }
 
 func unsupported(format string, args ...any) error {
-	return fault.New(fault.Unsupported, format, args...)
+	return fault.New(fault.ErrUnsupported, format, args...)
 }
 
 func needsCont(name string, d *capi.Desc, l layout) error {

@@ -74,7 +74,7 @@ func TestOverlappingOperands(t *testing.T) {
 	c := call(FnOptStepAdamW, Args{}, v, v, v, v, leaf(capi.F32, 7))
 	c.At[2].Block, c.At[3].Block = 1, 1
 	_, err := Check(c)
-	assert.ErrorIs(t, err, fault.Overlap)
+	assert.ErrorIs(t, err, fault.ErrOverlap)
 }
 
 // The two predicates on strides are compared with a walk over every element.

@@ -137,7 +137,7 @@ func checkRegion(c *Call) error {
 	case !within(&region, c.Ints[3], a.PackedSize()):
 		return shapeError("b, with strides %v at offset %d, reaches past the %d bytes of a", region.Nb, c.Ints[3], a.PackedSize())
 	case overlapsItself(&region):
-		return fault.New(fault.Overlap, "the strides %v put elements of b on top of each other", region.Nb)
+		return fault.New(fault.ErrOverlap, "the strides %v put elements of b on top of each other", region.Nb)
 	default:
 		return nil
 	}

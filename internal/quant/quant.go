@@ -24,7 +24,7 @@ func Encode(t capi.Type, src []float32, rows, cols int, weights []float32) ([]by
 		return nil, err
 	}
 	if !t.Quantized() && t != capi.F32 && t != capi.F16 && t != capi.BF16 {
-		return nil, fault.New(fault.Type, "cannot quantize to %s", t)
+		return nil, fault.New(fault.ErrType, "cannot quantize to %s", t)
 	}
 	weights, err := safeWeights(t, weights, cols)
 	if err != nil {
@@ -41,14 +41,14 @@ func EncodeReference(t capi.Type, src []float32, n int) ([]byte, error) {
 		return nil, err
 	}
 	if !t.HasReference() {
-		return nil, fault.New(fault.Type, "%s has no reference quantizer; call Quantize", t)
+		return nil, fault.New(fault.ErrType, "%s has no reference quantizer; call Quantize", t)
 	}
 	return encode(t, true, src, n/t.BlockLen(), t.BlockLen(), nil)
 }
 
 func encode(t capi.Type, reference bool, src []float32, rows, cols int, weights []float32) ([]byte, error) {
 	if len(src) < rows*cols {
-		return nil, fault.New(fault.Shape, "got %d values, need %d", len(src), rows*cols)
+		return nil, fault.New(fault.ErrShape, "got %d values, need %d", len(src), rows*cols)
 	}
 	rowSize := t.RowSize(cols)
 	dst := make([]byte, rows*rowSize)
@@ -75,10 +75,10 @@ func CheckEncoded(t capi.Type, src []byte, n int) error {
 		return err
 	}
 	if t != capi.F32 && !t.HasDecoder() {
-		return fault.New(fault.Type, "cannot dequantize %s", t)
+		return fault.New(fault.ErrType, "cannot dequantize %s", t)
 	}
 	if need := t.RowSize(n); len(src) < need {
-		return fault.New(fault.Shape, "got %d bytes, but %d values of %s take %d", len(src), n, t, need)
+		return fault.New(fault.ErrShape, "got %d bytes, but %d values of %s take %d", len(src), n, t, need)
 	}
 	return nil
 }

@@ -56,7 +56,7 @@ func TestAwkwardValuesEncodeOrAreRefused(t *testing.T) {
 				}
 				blocks, err := Encode(typ, src, 1, cols, weights)
 				if err != nil {
-					require.ErrorIs(t, err, fault.Unsupported)
+					require.ErrorIs(t, err, fault.ErrUnsupported)
 					require.Greater(t, peak, alwaysFits, "refused: %v", err)
 					continue
 				}

@@ -42,7 +42,7 @@ func safeValues(t capi.Type, src []float32, first int) (safe []float32, peak flo
 	}
 	if most > magnitude(high) {
 		i := slices.IndexFunc(src, func(v float32) bool { return magnitude(v) > magnitude(high) })
-		return nil, 0, fault.New(fault.Unsupported, "value %d is %g, which %s cannot hold", first+i, src[i], t)
+		return nil, 0, fault.New(fault.ErrUnsupported, "value %d is %g, which %s cannot hold", first+i, src[i], t)
 	}
 	if least < magnitude(low)-1 {
 		src = slices.Clone(src)
@@ -65,7 +65,7 @@ func checkScales(t capi.Type, blocks []byte, n int, peak float32) error {
 	decoded := make([]float32, n)
 	capi.Dequantize(t, decoded, blocks)
 	if slices.ContainsFunc(decoded, func(v float32) bool { return magnitude(v) > magnitude(math.MaxFloat32) }) {
-		return fault.New(fault.Unsupported, "values as large as %g overflow the scales of %s", peak, t)
+		return fault.New(fault.ErrUnsupported, "values as large as %g overflow the scales of %s", peak, t)
 	}
 	return nil
 }
@@ -75,19 +75,19 @@ func checkScales(t capi.Type, blocks []byte, n int, peak float32) error {
 func safeWeights(t capi.Type, weights []float32, cols int) ([]float32, error) {
 	if len(weights) == 0 {
 		if t.NeedsWeights() {
-			return nil, fault.New(fault.Unsupported, "quantizing to %s needs an importance matrix", t)
+			return nil, fault.New(fault.ErrUnsupported, "quantizing to %s needs an importance matrix", t)
 		}
 		return nil, nil
 	}
 	if len(weights) != cols {
-		return nil, fault.New(fault.Shape, "the importance matrix has %d entries, need one for each of the %d columns", len(weights), cols)
+		return nil, fault.New(fault.ErrShape, "the importance matrix has %d entries, need one for each of the %d columns", len(weights), cols)
 	}
 	if i := slices.IndexFunc(weights, func(w float32) bool { return !(w >= 0 && w <= math.MaxFloat32) }); i >= 0 {
-		return nil, fault.New(fault.Unsupported, "importance %d is %g, but must be finite and not negative", i, weights[i])
+		return nil, fault.New(fault.ErrUnsupported, "importance %d is %g, but must be finite and not negative", i, weights[i])
 	}
 	top := float64(slices.Max(weights))
 	if top == 0 {
-		return nil, fault.New(fault.Unsupported, "the importance matrix is all zeros")
+		return nil, fault.New(fault.ErrUnsupported, "the importance matrix is all zeros")
 	}
 	scale := 1.0
 	if top > weightSpread || top < 1.0/weightSpread {

@@ -31,7 +31,7 @@ func checkBLAS(call string, status C.int) error {
 	case status <= 0:
 		return check(call, status)
 	case status == allocationFailed:
-		return fault.New(fault.NoMemory, "cuBLAS %s", call)
+		return fault.New(fault.ErrNoMemory, "cuBLAS %s", call)
 	}
 	return fmt.Errorf("cuBLAS %s failed with status %d", call, status)
 }

@@ -45,7 +45,7 @@ func check(call string, status C.int) error {
 		text = C.GoString(known)
 	}
 	if status == statusOutOfMemory {
-		return fault.New(fault.NoMemory, "CUDA %s", call)
+		return fault.New(fault.ErrNoMemory, "CUDA %s", call)
 	}
 	return fmt.Errorf("CUDA %s: %s (status %d)", call, text, status)
 }
@@ -61,12 +61,12 @@ func (l library) open(paths []string) (string, error) {
 	for _, path := range paths {
 		if opened := dlopen(path); opened != nil {
 			if missing := l.bind(opened); missing != nil {
-				return "", fault.New(fault.NoDevice, "%s lacks %s; CUDA %d or later is needed", path, C.GoString(missing), oldestMajor)
+				return "", fault.New(fault.ErrNoDevice, "%s lacks %s; CUDA %d or later is needed", path, C.GoString(missing), oldestMajor)
 			}
 			return path, nil
 		}
 	}
-	return "", fault.New(fault.NoDevice, "cannot load %s; tried %s", l.what, strings.Join(paths, ", "))
+	return "", fault.New(fault.ErrNoDevice, "cannot load %s; tried %s", l.what, strings.Join(paths, ", "))
 }
 
 func dlopen(path string) unsafe.Pointer {
@@ -103,11 +103,11 @@ var loadDriver = sync.OnceValues(func() (int, error) {
 		err = check("version query", C.gg_cuDriverGetVersion(&version))
 	}
 	if err != nil {
-		return 0, fault.New(fault.NoDevice, "%v", err)
+		return 0, fault.New(fault.ErrNoDevice, "%v", err)
 	}
 	major := int(version) / 1000
 	if major < oldestMajor {
-		return 0, fault.New(fault.NoDevice, "the NVIDIA driver runs CUDA %d; %d or later is needed", major, oldestMajor)
+		return 0, fault.New(fault.ErrNoDevice, "the NVIDIA driver runs CUDA %d; %d or later is needed", major, oldestMajor)
 	}
 	return major, nil
 })

@@ -72,7 +72,7 @@ func (c *Compiler) Compile(source string, arch int) (image []byte, err error) {
 	target := fmt.Sprintf("-arch=sm_%d", arch)
 	if !native {
 		if at == 0 {
-			return nil, fault.New(fault.NoDevice, "NVRTC %s does not support compute capability %d.%d", c.Version, arch/10, arch%10)
+			return nil, fault.New(fault.ErrNoDevice, "NVRTC %s does not support compute capability %d.%d", c.Version, arch/10, arch%10)
 		}
 		target = fmt.Sprintf("-arch=compute_%d", c.Archs[at-1])
 	}

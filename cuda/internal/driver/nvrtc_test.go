@@ -41,7 +41,7 @@ func TestCompileErrors(t *testing.T) {
 	_, err := c.Compile("__global__ void f() { undeclared(); }", 90)
 	require.ErrorContains(t, err, "undeclared")
 	_, err = c.Compile("", 20)
-	require.ErrorIs(t, err, fault.NoDevice)
+	require.ErrorIs(t, err, fault.ErrNoDevice)
 }
 
 func TestCacheIsReusedAndMended(t *testing.T) {
@@ -74,7 +74,7 @@ func TestCacheIsReusedAndMended(t *testing.T) {
 func TestMissingLibraryIsNamed(t *testing.T) {
 	t.Setenv("CUDA_PATH", "/nowhere")
 	_, err := library{what: "a library"}.open(toolkitPaths("libabsent", 12))
-	require.ErrorIs(t, err, fault.NoDevice)
+	require.ErrorIs(t, err, fault.ErrNoDevice)
 	assert.ErrorContains(t, err, "/nowhere/lib/libabsent.so.12")
 	assert.NotContains(t, err.Error(), ".so.13", "a CUDA 12 driver cannot run CUDA 13 libraries")
 }

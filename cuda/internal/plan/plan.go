@@ -74,7 +74,7 @@ func Build(nodes []Node, target Target) (Program, error) {
 	p.Steps = make([]Step, 0, len(nodes))
 	for i := range nodes {
 		if n := &nodes[i]; !p.add(n) {
-			return Program{}, fault.New(fault.Unsupported,
+			return Program{}, fault.New(fault.ErrUnsupported,
 				"the CUDA backend cannot compute %s giving %v from %v; a scheduler with a CPU backend can", opName(n), &n.Desc, &n.Src[0].Desc)
 		}
 	}

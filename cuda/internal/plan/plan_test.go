@@ -187,5 +187,5 @@ func TestIndependentStepsDoNotWait(t *testing.T) {
 
 func TestUnknownOpIsUnsupported(t *testing.T) {
 	_, err := Build([]Node{{Tensor: apart(0, capi.F32, 1)}}, Target{})
-	require.ErrorIs(t, err, fault.Unsupported)
+	require.ErrorIs(t, err, fault.ErrUnsupported)
 }
