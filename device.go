@@ -103,9 +103,10 @@ func BackendDevByName(name string) (*Device, error) {
 	case "CPU":
 		return BackendDevByType(DeviceTypeCPU)
 	case "CUDA":
-		if name = "CUBLAS0"; capi.Load() == nil && gpu.CUDA.Register() != nil {
-			return nil, newError(gpu.CUDA.Register())
+		if err := gpu.CUDA.Register(); err != nil {
+			return nil, newError(err)
 		}
+		name = "CUBLAS0"
 	}
 	d, err := findDevice("none is named "+strconv.Quote(name), func(d capi.Device) bool { return strings.EqualFold(d.Name(), name) })
 	return d, newError(err)
