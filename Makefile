@@ -28,10 +28,10 @@ lint: setup ## Run go vet and golangci-lint on both modules
 	export $(WITH_GGML); for module in . bench; do (cd $$module && go vet ./... && golangci-lint run ./...) || exit; done
 
 api: setup ## Record new exported names in api.txt
-	$(WITH_GGML) go test -count=1 ./internal/apicheck -record
+	$(WITH_GGML) go test -count=1 ./internal/test/apicheck -record
 
 conformance: setup ## Replay ggmlR's recorded calls; DATA= names the reference data
-	$(WITH_GGML) go run ./internal/conformance/cmd "$(DATA)"
+	$(WITH_GGML) go run ./internal/test/conformance/cmd "$(DATA)"
 
 bench: setup ## Time the binding beside its peers
 	$(WITH_GGML) bench/run

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/ggml/ggml/internal/testenv"
+	"github.com/ggml/ggml/internal/test/testenv"
 )
 
 // grid is a float64 array in ggml's order, from which the tests of the accelerator work out their expected values.

@@ -1,8 +1,8 @@
 package ggml
 
 import (
+	"github.com/ggml/ggml/internal/base/locks"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/locks"
 )
 
 // accessMode says what a call does with a tensor's memory.

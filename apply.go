@@ -1,7 +1,7 @@
 package ggml
 
 import (
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/ops"
 )
 

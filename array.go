@@ -3,7 +3,7 @@ package ggml
 import (
 	"cmp"
 
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // Array is what a [Tensor] and a [Sparse] share, so that generic code can take

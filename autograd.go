@@ -3,8 +3,8 @@ package ggml
 import (
 	"slices"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 	"github.com/ggml/ggml/internal/ops"
 )
 

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 )
 
 // A static graph with in-place ops runs its nodes in the order in which they

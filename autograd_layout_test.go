@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/ref64"
+	"github.com/ggml/ggml/internal/test/ref64"
 )
 
 // randomLayoutGradCases gives two-operand ops permuted operands and a permuted

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/ref64"
+	"github.com/ggml/ggml/internal/test/ref64"
 )
 
 // Short names keep each case of the tables below to a line or two.

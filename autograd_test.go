@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/ref64"
+	"github.com/ggml/ggml/internal/test/ref64"
 )
 
 // A gradCase is a function of some tensors, once as ops and once in float64.

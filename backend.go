@@ -5,11 +5,11 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/locks"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/compute"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/gpu"
-	"github.com/ggml/ggml/internal/locks"
+	"github.com/ggml/ggml/internal/cpu/threads"
+	"github.com/ggml/ggml/internal/device/gpu"
 )
 
 // Backend is a stream of work on a device. Calls on one backend take turns.
@@ -205,7 +205,7 @@ type job struct {
 	err     error
 }
 
-// Run implements compute.Job.
+// Run implements threads.Job.
 func (j *job) Run() {
 	if j.sched != nil {
 		j.err = j.sched.Run(j.program, j.checks)
@@ -220,7 +220,7 @@ func (j *job) do(ctx context.Context, cpu capi.Backend) error {
 		defer watch(ctx, cpu)()
 	}
 	if j.threads > 1 {
-		compute.Do(j)
+		threads.Do(j)
 	} else {
 		j.Run()
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"runtime"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/cpuaccel"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/cpu/accel"
 )
 
 // Accel chooses the kernels with which a CPU backend replaces ggml's slower ones.
@@ -21,11 +21,11 @@ const (
 	AccelAVX512
 )
 
-var accelLevels = map[Accel]cpuaccel.Level{
-	AccelAuto:     cpuaccel.Auto,
-	AccelPortable: cpuaccel.Portable,
-	AccelAVX2:     cpuaccel.AVX2,
-	AccelAVX512:   cpuaccel.AVX512,
+var accelLevels = map[Accel]accel.Level{
+	AccelAuto:     accel.Auto,
+	AccelPortable: accel.Portable,
+	AccelAVX2:     accel.AVX2,
+	AccelAVX512:   accel.AVX512,
 }
 
 // CPUOption configures [BackendCPUInit].
@@ -67,16 +67,16 @@ func newCPUBackend(config cpuConfig) (*Backend, error) {
 	return b, nil
 }
 
-func accelerate(backend capi.Backend, accel Accel) error {
-	if accel == AccelOff {
+func accelerate(backend capi.Backend, choice Accel) error {
+	if choice == AccelOff {
 		return nil
 	}
-	level, ok := accelLevels[accel]
+	level, ok := accelLevels[choice]
 	if !ok {
-		return fault.New(ErrUnsupported, "there is no accelerator level %d", accel)
+		return fault.New(ErrUnsupported, "there is no accelerator level %d", choice)
 	}
-	err := cpuaccel.Attach(backend.Pointer(), level)
-	if err != nil && accel == AccelAuto {
+	err := accel.Attach(backend.Pointer(), level)
+	if err != nil && choice == AccelAuto {
 		capi.Logger().Warn("the CPU accelerator is off", "cause", err)
 		return nil
 	}

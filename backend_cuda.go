@@ -2,7 +2,7 @@ package ggml
 
 import (
 	_ "github.com/ggml/ggml/cuda" // sets gpu.CUDA
-	"github.com/ggml/ggml/internal/gpu"
+	"github.com/ggml/ggml/internal/device/gpu"
 )
 
 // CUDAOption configures [BackendCUDAInit].

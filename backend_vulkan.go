@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 const vulkanName = "Vulkan"

@@ -1,9 +1,9 @@
 package ggml
 
 import (
-	"github.com/ggml/ggml/internal/blascall"
-	"github.com/ggml/ggml/internal/cpuaccel"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/cpu/accel"
+	"github.com/ggml/ggml/internal/device/blascall"
 )
 
 // Operand is an argument of the BLAS routines: an F32 [*Tensor] of at most two
@@ -179,8 +179,8 @@ func (b *Backend) runBLAS(uses []use, wait bool, describe func() (blascall.Call,
 		switch {
 		case call.M == 0 || call.N == 0:
 		case b.cuda == nil:
-			library, _ := cpuaccel.CBLAS() // without one, gonum does the work
-			onHost := call                 // only this copy escapes to the heap
+			library, _ := accel.CBLAS() // without one, gonum does the work
+			onHost := call              // only this copy escapes to the heap
 			blascall.Host{CBLAS: library, Threads: b.teamSize(true)}.Run(&onHost)
 		default:
 			b.busy.Store(true)

@@ -13,7 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/gputest"
+	"github.com/ggml/ggml/internal/test/gputest"
 )
 
 func onEveryBLASBackend(t *testing.T, test func(*testing.T, *ggml.Backend)) {

@@ -1,8 +1,8 @@
 package ggml
 
 import (
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 )
 
 // Buffer is device memory that holds the tensors of a context. It does not depend on the backend that made it.

@@ -5,8 +5,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 )
 
 // IsAvailable reports whether the linked ggml has a supported version and a CPU

@@ -4,9 +4,9 @@ import (
 	"math"
 	"unsafe"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/strided"
+	"github.com/ggml/ggml/internal/storage/strided"
 )
 
 // element is a Go type that a tensor's elements or bytes can have.

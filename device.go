@@ -6,9 +6,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/gpu"
+	"github.com/ggml/ggml/internal/device/gpu"
 )
 
 // Device is a processor that ggml can compute on. Each has one handle, so handles can be compared.

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/ggml/ggml/internal/blockpool"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 	"github.com/ggml/ggml/internal/ops"
+	"github.com/ggml/ggml/internal/storage/blockpool"
 )
 
 // dynamic is the state of a dynamic context, guarded by the context's lock.

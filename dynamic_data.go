@@ -5,11 +5,11 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/ggml/ggml/internal/blockpool"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 	"github.com/ggml/ggml/internal/ops"
-	"github.com/ggml/ggml/internal/strided"
+	"github.com/ggml/ggml/internal/storage/blockpool"
+	"github.com/ggml/ggml/internal/storage/strided"
 )
 
 // Eval computes tensors of a dynamic context together, which is faster than

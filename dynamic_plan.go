@@ -3,8 +3,8 @@ package ggml
 import (
 	"context"
 
-	"github.com/ggml/ggml/internal/blockpool"
 	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/storage/blockpool"
 )
 
 // arena is what a dynamic context keeps in one kind of memory.

@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/ref64"
-	"github.com/ggml/ggml/internal/testenv"
+	"github.com/ggml/ggml/internal/test/ref64"
+	"github.com/ggml/ggml/internal/test/testenv"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ggml/ggml/internal/blockpool"
 	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/storage/blockpool"
 )
 
 // request is what one run of a dynamic context is for.

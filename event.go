@@ -4,8 +4,8 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 )
 
 // Event marks a point in a backend's queue, which the program or another

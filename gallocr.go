@@ -1,8 +1,8 @@
 package ggml
 
 import (
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 )
 
 // Gallocr gives the tensors of one graph at a time their memory, and lets

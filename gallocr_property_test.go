@@ -8,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/testenv"
+	"github.com/ggml/ggml/internal/test/testenv"
 )
 
 // term is a tensor of a static context with a model of it, in which all its elements are equal.

@@ -5,9 +5,9 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/locks"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/locks"
 )
 
 // Version returns the version of the ggml library in use (ggml_version).

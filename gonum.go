@@ -6,10 +6,10 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/ggml/ggml/internal/base/csr"
+	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/matwalk"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/csr"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/matwalk"
 )
 
 // Order says how a matrix lies in a tensor. It has no default, because a

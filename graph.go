@@ -4,9 +4,9 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/locks"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/locks"
 	"github.com/ggml/ggml/internal/ops"
 )
 

@@ -5,8 +5,8 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/ggml/ggml/internal/base/locks"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/locks"
 )
 
 // graphBinding is the memory that a graph's program points at.

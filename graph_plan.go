@@ -3,7 +3,7 @@ package ggml
 import (
 	"sync/atomic"
 
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // GraphPlan is a graph made ready to run on one backend. Every graph keeps its

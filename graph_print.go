@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/ggml/ggml/internal/atomicfile"
+	"github.com/ggml/ggml/internal/base/atomicfile"
 )
 
 // Print writes a line for each tensor of the graph, in the order in which they run (ggml_graph_print).

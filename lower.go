@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 	"github.com/ggml/ggml/internal/ops"
 )
 

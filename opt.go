@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/fit"
+	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/fit"
 )
 
 // OptLossType is the loss that an [Opt] minimises.

@@ -6,7 +6,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // OptCallback hooks into [Opt.Fit]. Any field may be nil. An error from a hook ends the fit.

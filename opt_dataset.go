@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 )
 
 // OptDataset holds datapoints and their labels in host memory, and an order in

@@ -6,8 +6,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/fit"
+	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/fit"
 )
 
 // OptProgress describes a pass over data after one of its batches.

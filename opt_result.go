@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/fit"
+	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/fit"
 )
 
 // OptResult gathers the losses and predictions of batches. Its zero value is

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/ref64"
+	"github.com/ggml/ggml/internal/test/ref64"
 )
 
 // optRig is the model tanh(w x + b) from 3 inputs to 2 outputs, with data for it.

@@ -1,9 +1,9 @@
 package ggml
 
 import (
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/quant"
+	"github.com/ggml/ggml/internal/storage/quant"
 )
 
 // A QuantizeOption changes how [QuantizeChunk] works.

@@ -4,9 +4,9 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/locks"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/locks"
 )
 
 // region is memory with one owner: a context's pool, a Buffer, a Gallocr or a

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 )
 
 // Reg is an entry of ggml's registry: one implementation of backends, such as

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/locks"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/locks"
 )
 
 // Sched runs a graph across backends: each node goes to the first that supports

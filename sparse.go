@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/ggml/ggml/internal/base/csr"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/csr"
-	"github.com/ggml/ggml/internal/fault"
 	"github.com/ggml/ggml/internal/ops"
 )
 
@@ -278,7 +278,7 @@ func (c *Context) sortedValues(s *Sparse) *Tensor {
 	return c.gather(values, s.order)
 }
 
-// The primitives, which internal/customop/custom_op.h specifies.
+// The primitives, which internal/cpu/customop/custom_op.h specifies.
 
 // spmm reads the values through order, unless that is nil.
 func (c *Context) spmm(p *pattern, values *Tensor, order *permutation, x *Tensor) *Tensor {

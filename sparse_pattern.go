@@ -3,7 +3,7 @@ package ggml
 import (
 	"sync"
 
-	"github.com/ggml/ggml/internal/csr"
+	"github.com/ggml/ggml/internal/base/csr"
 )
 
 // A pattern is the positions of a sparse matrix, with the tensors through

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/quant"
+	"github.com/ggml/ggml/internal/storage/quant"
 )
 
 // sweepLayout is a way to lay out an operand in a larger tensor.

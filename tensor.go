@@ -3,8 +3,8 @@ package ggml
 import (
 	"strconv"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 )
 
 // Tensor is an array of up to four dimensions, fastest first, or the error of

@@ -3,9 +3,9 @@ package ggml
 import (
 	"cmp"
 
+	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/locks"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/locks"
 )
 
 // Copy sets t to the elements of src, which must be as many and of the same

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // Context makes tensors and layers on one device, and holds the random

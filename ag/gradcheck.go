@@ -6,7 +6,7 @@ import (
 	"math"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // GradientMismatchError is how [Context.GradCheck] reports a parameter's worst element.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
-	ref "github.com/ggml/ggml/internal/refcheck"
+	ref "github.com/ggml/ggml/internal/test/refcheck"
 )
 
 // randomized gives every parameter of a layer random values, biases too, and returns them after x.

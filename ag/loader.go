@@ -4,7 +4,7 @@ import (
 	"iter"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // DataLoader cuts a data set into batches.

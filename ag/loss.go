@@ -2,7 +2,7 @@ package ag
 
 import (
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // MSELoss returns the mean of the squared differences, over all elements. It ports ag_mse_loss.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
-	ref "github.com/ggml/ggml/internal/refcheck"
+	ref "github.com/ggml/ggml/internal/test/refcheck"
 )
 
 func newContext(t *testing.T) *ag.Context {

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // Backward returns the gradient of a one-element loss for each parameter it

@@ -10,7 +10,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
-	ref "github.com/ggml/ggml/internal/refcheck"
+	ref "github.com/ggml/ggml/internal/test/refcheck"
 )
 
 func TestClipGradNormCountsASharedParameterOnce(t *testing.T) {

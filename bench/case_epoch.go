@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 
-	"github.com/ggml/ggml/internal/classifier"
-	"github.com/ggml/ggml/internal/dataset"
+	"github.com/ggml/ggml/internal/demo/classifier"
+	"github.com/ggml/ggml/internal/demo/dataset"
 	"github.com/ggml/ggml/nn"
 )
 

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/llama"
+	"github.com/ggml/ggml/internal/demo/llama"
 )
 
 // tokens evaluates so many batches of tokens, from an empty context, with the

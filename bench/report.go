@@ -13,7 +13,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/bench/internal/machine"
-	"github.com/ggml/ggml/internal/atomicfile"
+	"github.com/ggml/ggml/internal/base/atomicfile"
 )
 
 // A column shows how many times as long one contender takes as another.

@@ -16,10 +16,10 @@ import (
 	"github.com/ggml/ggml/cuda/internal/driver"
 	"github.com/ggml/ggml/cuda/internal/kernels"
 	"github.com/ggml/ggml/cuda/internal/plan"
-	"github.com/ggml/ggml/internal/blascall"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/gpu"
+	"github.com/ggml/ggml/internal/device/blascall"
+	"github.com/ggml/ggml/internal/device/gpu"
 )
 
 func init() { gpu.CUDA = gpu.Driver{Register: register, Open: openBackend, Of: behind} }

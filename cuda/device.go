@@ -20,8 +20,8 @@ import (
 	"github.com/ggml/ggml/cuda/internal/kernels"
 	"github.com/ggml/ggml/cuda/internal/plan"
 	"github.com/ggml/ggml/internal/abi"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 )
 
 // device is a GPU. Its context and kernels are made when first needed, and kept for good.

@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"github.com/ggml/ggml/cuda/internal/driver"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 )
 
 // events maps the ggml_backend_event_t of our devices to a driver.Event.

@@ -9,10 +9,10 @@ import (
 
 	"github.com/ggml/ggml/cuda/internal/kernels"
 	"github.com/ggml/ggml/cuda/internal/plan"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/gpu"
-	"github.com/ggml/ggml/internal/gputest"
+	"github.com/ggml/ggml/internal/device/gpu"
+	"github.com/ggml/ggml/internal/test/gputest"
 )
 
 // Package ggml checks indices before a graph runs, so only a direct launch reaches the kernels' own guards.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/gputest"
+	"github.com/ggml/ggml/internal/test/gputest"
 )
 
 type (

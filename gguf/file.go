@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 )
 
 // A File is an open GGUF file. It is safe for concurrent use. Its header stays

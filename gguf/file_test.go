@@ -16,7 +16,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/gguf"
-	"github.com/ggml/ggml/internal/testenv"
+	"github.com/ggml/ggml/internal/test/testenv"
 )
 
 // pack lays fields out as the format does, without the Writer: a string gets

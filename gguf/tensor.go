@@ -5,9 +5,9 @@ import (
 	"runtime"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
-	"github.com/ggml/ggml/internal/quant"
+	"github.com/ggml/ggml/internal/storage/quant"
 )
 
 // chunkBlocks is how many blocks or elements are moved at a time, so that a

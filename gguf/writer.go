@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/atomicfile"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/atomicfile"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // A Writer collects metadata and tensors, and writes them as a version 3 file.

@@ -12,8 +12,8 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/ggml/ggml/internal/atomicfile"
-	"github.com/ggml/ggml/internal/matwalk"
+	"github.com/ggml/ggml/internal/base/atomicfile"
+	"github.com/ggml/ggml/internal/base/matwalk"
 )
 
 // A WriteOption chooses the form of a file. Each [Format], [Field], [Symmetry] and [Comment] is one.

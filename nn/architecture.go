@@ -6,7 +6,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/gguf"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // maxSavedNodes bounds the graph that a checkpoint may describe.

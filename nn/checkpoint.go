@@ -11,7 +11,7 @@ import (
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
 	"github.com/ggml/ggml/gguf"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // The metadata of a checkpoint. docs/training.md describes the format.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/gguf"
-	ref "github.com/ggml/ggml/internal/refcheck"
+	ref "github.com/ggml/ggml/internal/test/refcheck"
 	"github.com/ggml/ggml/nn"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // A CompileOption configures [Model.Compile] and [LoadModel]. A [Loss] is one.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // Data is a model's inputs or targets for a number of samples. Make it with

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/gputest"
-	ref "github.com/ggml/ggml/internal/refcheck"
+	"github.com/ggml/ggml/internal/test/gputest"
+	ref "github.com/ggml/ggml/internal/test/refcheck"
 	"github.com/ggml/ggml/nn"
 )
 

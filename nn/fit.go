@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // Epoch is the record of one pass through the data.

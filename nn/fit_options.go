@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/mat"
 
-	ref "github.com/ggml/ggml/internal/refcheck"
+	ref "github.com/ggml/ggml/internal/test/refcheck"
 	"github.com/ggml/ggml/nn"
 )
 

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // maxNameBytes leaves room for a weight's own name within ggml's limit for tensor names.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // kindName is a kind of layer, as default layer names and checkpoints spell it.

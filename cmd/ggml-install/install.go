@@ -12,7 +12,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/ggml/ggml/internal/atomicfile"
+	"github.com/ggml/ggml/internal/base/atomicfile"
 	pin "github.com/ggml/ggml/third_party/ggml"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/cpuaccel"
+	"github.com/ggml/ggml/internal/cpu/accel"
 )
 
 func newInfoCommand() *cobra.Command {
@@ -56,7 +56,7 @@ func listDevices(w io.Writer) error {
 }
 
 func describeCPU(w io.Writer) {
-	status := cpuaccel.Status()
+	status := accel.Status()
 	fmt.Fprintf(w, "\nCPU\n  threads\t%d\n", ggml.GetNThreads())
 	fmt.Fprintf(w, "  ggml's own kernels\t%s\n", ggml.CPUFeatures())
 	if status.Off != nil {

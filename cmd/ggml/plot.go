@@ -13,7 +13,7 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
-	"github.com/ggml/ggml/internal/atomicfile"
+	"github.com/ggml/ggml/internal/base/atomicfile"
 	"github.com/ggml/ggml/nn"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/ggml/ggml/internal/dataset"
+	"github.com/ggml/ggml/internal/demo/dataset"
 	"github.com/ggml/ggml/nn"
 )
 

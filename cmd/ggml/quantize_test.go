@@ -15,7 +15,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/gguf"
-	"github.com/ggml/ggml/internal/testenv"
+	"github.com/ggml/ggml/internal/test/testenv"
 )
 
 // onFiles runs a command line and returns all that it printed.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ggml/ggml/internal/classifier"
-	"github.com/ggml/ggml/internal/dataset"
+	"github.com/ggml/ggml/internal/demo/classifier"
+	"github.com/ggml/ggml/internal/demo/dataset"
 	"github.com/ggml/ggml/nn"
 )
 

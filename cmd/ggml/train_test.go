@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/dataset"
+	"github.com/ggml/ggml/internal/demo/dataset"
 )
 
 // succeed runs a command line that must work, and returns the lines of its output.

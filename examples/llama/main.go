@@ -4,7 +4,7 @@
 //	llama --model stories260K.gguf --prompt "Once upon a time" -n 40
 //
 // The text goes to standard output and the speed to standard error. The graph,
-// the KV cache and the tokenizers are in internal/llama; start at step.go.
+// the KV cache and the tokenizers are in internal/demo/llama; start at step.go.
 package main
 
 import (
@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/llama"
+	"github.com/ggml/ggml/internal/demo/llama"
 )
 
 type settings struct {

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/testenv"
+	"github.com/ggml/ggml/internal/test/testenv"
 )
 
 func TestRun(t *testing.T) {

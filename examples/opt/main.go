@@ -15,7 +15,7 @@ import (
 	"os/signal"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/dataset"
+	"github.com/ggml/ggml/internal/demo/dataset"
 )
 
 const hidden = 512

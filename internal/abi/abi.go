@@ -17,7 +17,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // The releases 0.N whose tables abi.h is known to describe.

@@ -10,7 +10,7 @@ import "C"
 import (
 	"unsafe"
 
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // MaxOperands is the most tensors that a builder takes.

@@ -13,7 +13,7 @@ import "C"
 import (
 	"strings"
 
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 func init() { C.gg_guard_install() }

@@ -11,7 +11,7 @@ static void gg_copy_async(ggml_backend_t from, ggml_backend_t to, struct gg_mem 
 */
 import "C"
 
-import "github.com/ggml/ggml/internal/fault"
+import "github.com/ggml/ggml/internal/base/fault"
 
 // Event marks a point in a backend's queue.
 type Event struct{ p C.ggml_backend_event_t }

@@ -47,7 +47,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // The minor versions of ggml 0 that the binding supports.

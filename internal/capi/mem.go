@@ -31,7 +31,7 @@ import "C"
 import (
 	"unsafe"
 
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // BufferType is a kind of memory that a device can allocate.

@@ -12,7 +12,7 @@ import (
 	"unsafe"
 
 	_ "github.com/ggml/ggml/internal/abi" // holds abi.h
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // The flags of a Step.

@@ -67,7 +67,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // The block formats that the quantizers treat apart from the rest.

@@ -26,7 +26,7 @@ import "C"
 import (
 	"unsafe"
 
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // Reg is a backend implementation, which offers some devices.

@@ -3,9 +3,9 @@ package ops
 import (
 	"math"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/customop"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/cpu/customop"
 )
 
 // Check refuses a call that ggml would abort on, crash on or get wrong. If

@@ -2,7 +2,7 @@
 // works on tensor metadata alone.
 package ops
 
-//go:generate go run ../opgen -root ../..
+//go:generate go run ../gen/opgen -root ../..
 
 import "github.com/ggml/ggml/internal/capi"
 

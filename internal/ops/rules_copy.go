@@ -3,8 +3,8 @@ package ops
 import (
 	"math"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
 )
 
 // The rules of operations that move elements, by position or by index.

@@ -9,7 +9,7 @@ import (
 // Fn identifies a primitive operation: one that makes exactly one graph node.
 type Fn uint16
 
-// spec is a row of the table in internal/opgen.
+// spec is a row of the table in internal/gen/opgen.
 type spec struct {
 	name       string
 	op         Op

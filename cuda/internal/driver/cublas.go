@@ -9,9 +9,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ggml/ggml/internal/blascall"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/device/blascall"
 )
 
 // WorkspaceBytes is the size of the workspace that cuBLAS asks for on its newest GPUs.

@@ -18,8 +18,8 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/ggml/ggml/internal/atomicfile"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/base/atomicfile"
+	"github.com/ggml/ggml/internal/base/fault"
 )
 
 // Compiler is NVRTC. It works without a driver or a GPU.

@@ -3,7 +3,7 @@ package plan
 /*
 #cgo pkg-config: ../../../third_party/ggml/link.pc
 #include "../../../internal/abi/abi.h"
-#include "../../../internal/customop/custom_op.h"
+#include "../../../internal/cpu/customop/custom_op.h"
 */
 import "C"
 
@@ -15,7 +15,7 @@ import (
 	"github.com/ggml/ggml/cuda/internal/kernels"
 	_ "github.com/ggml/ggml/internal/abi" // for abi.h
 	"github.com/ggml/ggml/internal/capi"
-	_ "github.com/ggml/ggml/internal/customop" // for custom_op.h
+	_ "github.com/ggml/ggml/internal/cpu/customop" // for custom_op.h
 )
 
 // ReadGraph appends to nodes those of a ggml_cgraph that do any work.

@@ -7,9 +7,9 @@ import (
 	"math/bits"
 
 	"github.com/ggml/ggml/cuda/internal/kernels"
-	"github.com/ggml/ggml/internal/blascall"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/device/blascall"
 )
 
 // Node is all that the work for one graph node depends on, so equal nodes have equal plans.

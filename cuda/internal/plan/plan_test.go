@@ -10,9 +10,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ggml/ggml/cuda/internal/kernels"
-	"github.com/ggml/ggml/internal/blascall"
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/fault"
+	"github.com/ggml/ggml/internal/device/blascall"
 )
 
 // hostMemory stands in for the device's, so that planned BLAS calls can run on the CPU.

@@ -1,8 +1,8 @@
 package plan
 
 import (
-	"github.com/ggml/ggml/internal/blascall"
 	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/device/blascall"
 )
 
 // fewColumns is the most columns for which reading the weights again for each beats converting them.

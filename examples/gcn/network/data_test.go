@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/testenv"
+	"github.com/ggml/ggml/internal/test/testenv"
 )
 
 // The expected figures are SciPy's.

@@ -1,0 +1,163 @@
+// Package apicheck holds the exported API to its record in api.txt.
+package apicheck
+
+import (
+	"flag"
+	"fmt"
+	"go/importer"
+	"go/token"
+	"go/types"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ggml/ggml/internal/base/atomicfile"
+	"github.com/ggml/ggml/internal/test/testenv"
+)
+
+var record = flag.Bool("record", false, "add new exported names to api.txt")
+
+func TestAPIMatchesItsRecord(t *testing.T) {
+	path := filepath.Join(testenv.Root(t), "api.txt")
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	recorded := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
+	present := exportedAPI(t)
+
+	require.Empty(t, without(recorded, present), "programs written against these would break")
+	if *record {
+		require.NoError(t, atomicfile.Write(path, func(w io.Writer) error {
+			_, err := fmt.Fprintln(w, strings.Join(present, "\n"))
+			return err
+		}))
+		return
+	}
+	assert.Empty(t, without(present, recorded), `these are new: if they are to be kept for good, run "make api"`)
+}
+
+func without(lines, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) })
+}
+
+// exportedAPI returns a line for each thing that an importer can name.
+func exportedAPI(t *testing.T) (lines []string) {
+	t.Helper()
+	list := exec.CommandContext(t.Context(), "go", "list", "-export", "-f", "{{.ImportPath}} {{.Export}}",
+		".", "./ag", "./cuda", "./gguf", "./mtx", "./nn", "./third_party/ggml")
+	list.Dir, list.Stderr = testenv.Root(t), os.Stderr
+	out, err := list.Output()
+	require.NoError(t, err)
+	for line := range strings.Lines(string(out)) {
+		path, archive, _ := strings.Cut(strings.TrimSpace(line), " ")
+		pkg, err := importer.ForCompiler(token.NewFileSet(), "gc", func(string) (io.ReadCloser, error) { return os.Open(archive) }).Import(path)
+		require.NoError(t, err)
+		prefix := strings.TrimPrefix(path, "github.com/ggml/") + ": "
+		for _, name := range pkg.Scope().Names() {
+			for _, entry := range describe(pkg.Scope().Lookup(name)) {
+				lines = append(lines, prefix+entry)
+			}
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func describe(object types.Object) []string {
+	if !object.Exported() {
+		return nil
+	}
+	name, pkg := object.Name(), object.Pkg()
+	switch o := object.(type) {
+	case *types.Const:
+		return []string{fmt.Sprintf("const %s %s = %s", name, typeText(o.Type(), pkg), o.Val().ExactString())}
+	case *types.Var:
+		return []string{fmt.Sprintf("var %s %s", name, typeText(o.Type(), pkg))}
+	case *types.Func:
+		return []string{"func " + name + signatureText(o.Signature(), pkg)}
+	}
+	return describeType(name, object.Type(), pkg)
+}
+
+func describeType(name string, t types.Type, pkg *types.Package) []string {
+	var lines []string
+	switch u := t.Underlying().(type) {
+	case *types.Struct:
+		lines = append(lines, "type "+name+" struct")
+		for field := range u.Fields() {
+			if field.Exported() {
+				lines = append(lines, fmt.Sprintf("field %s.%s %s", name, field.Name(), typeText(field.Type(), pkg)))
+			}
+		}
+	case *types.Interface:
+		// One line for the whole, since a new method breaks those who implement it.
+		var methods []string
+		for m := range u.Methods() {
+			if !m.Exported() {
+				return []string{"type " + name + " sealed interface"}
+			}
+			methods = append(methods, m.Name()+signatureText(m.Signature(), pkg))
+		}
+		if !u.IsMethodSet() {
+			return []string{"type " + name + " " + typeText(u, pkg)}
+		}
+		return []string{fmt.Sprintf("type %s interface{%s}", name, strings.Join(methods, "; "))}
+	default:
+		lines = append(lines, "type "+name+" "+typeText(u, pkg))
+	}
+	onValue := types.NewMethodSet(t)
+	for m := range types.NewMethodSet(types.NewPointer(t)).Methods() {
+		if f, ok := m.Obj().(*types.Func); ok && f.Exported() {
+			receiver := "*" + name
+			if onValue.Lookup(pkg, f.Name()) != nil {
+				receiver = name
+			}
+			lines = append(lines, fmt.Sprintf("method (%s) %s%s", receiver, f.Name(), signatureText(f.Signature(), pkg)))
+		}
+	}
+	return lines
+}
+
+// signatureText leaves out the names of parameters, which are free to change.
+func signatureText(s *types.Signature, pkg *types.Package) string {
+	list := func(vars *types.Tuple, variadic bool) string {
+		var texts []string
+		for v := range vars.Variables() {
+			texts = append(texts, typeText(v.Type(), pkg))
+		}
+		if last := len(texts) - 1; variadic {
+			texts[last] = "..." + strings.TrimPrefix(texts[last], "[]")
+		}
+		return "(" + strings.Join(texts, ", ") + ")"
+	}
+	text := list(s.Params(), s.Variadic())
+	if s.Results().Len() > 0 {
+		text += " " + list(s.Results(), false)
+	}
+	var generic []string
+	for p := range s.TypeParams().TypeParams() {
+		generic = append(generic, p.Obj().Name()+" "+typeText(p.Constraint(), pkg))
+	}
+	if generic != nil {
+		text = "[" + strings.Join(generic, ", ") + "]" + text
+	}
+	return text
+}
+
+func typeText(t types.Type, pkg *types.Package) string {
+	if s, ok := t.(*types.Signature); ok {
+		return "func" + signatureText(s, pkg)
+	}
+	return types.TypeString(t, func(other *types.Package) string {
+		if other == pkg {
+			return ""
+		}
+		return other.Name()
+	})
+}
