@@ -1,6 +1,8 @@
 package ggml
 
 import (
+	"slices"
+
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
 )
@@ -122,4 +124,107 @@ func (b *Buffer) GetSize() int {
 		return 0
 	}
 	return b.size
+}
+
+// BufferUsage tells a [Sched] what a buffer holds.
+type BufferUsage int
+
+// The uses of a buffer.
+const (
+	BufferUsageAny     BufferUsage = iota // ggml_backend_buffer_usage_any
+	BufferUsageWeights                    // ops run where their weights are: ggml_backend_buffer_usage_weights
+	BufferUsageCompute                    // ggml_backend_buffer_usage_compute
+)
+
+// BackendMultiBufferAllocBuffer returns one handle for several buffers
+// (ggml_backend_multi_buffer_alloc_buffer). Freeing it, clearing it or setting
+// its usage does so to each of them.
+func BackendMultiBufferAllocBuffer(buffers []*Buffer) (*Buffer, error) {
+	if len(buffers) == 0 {
+		return nil, newError(fault.New(ErrShape, "a multi-buffer needs at least one buffer"))
+	}
+	multi := &Buffer{}
+	for _, b := range buffers {
+		if err := b.check(); err != nil {
+			return nil, newError(err)
+		}
+		if !slices.Contains(multi.parts, b) {
+			multi.parts, multi.size = append(multi.parts, b), multi.size+b.size
+		}
+	}
+	multi.name = buffers[0].name
+	multi.region = newRegion("buffer", func() {
+		for _, b := range multi.parts {
+			b.Free()
+		}
+	})
+	multi.region.cleanup.Stop() // the parts outlive a forgotten multi-buffer
+	return multi, nil
+}
+
+// IsMultiBuffer reports whether b came from [BackendMultiBufferAllocBuffer]
+// (ggml_backend_buffer_is_multi_buffer).
+func (b *Buffer) IsMultiBuffer() bool { return b.check() == nil && b.parts != nil }
+
+// each calls f on each allocation of b, idle and locked.
+func (b *Buffer) each(f func(*region, capi.Buffer)) error {
+	if err := b.check(); err != nil {
+		return err
+	}
+	if b.parts == nil {
+		return b.region.locked(func() error {
+			err := b.region.settle()
+			f(b.region, b.buffer)
+			return err
+		})
+	}
+	for _, part := range b.parts {
+		if err := part.each(f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// all reports whether b is live and the memory of all its allocations passes the test.
+func (b *Buffer) all(test func(capi.BufferType) bool) bool {
+	ok := true
+	return b.each(func(_ *region, buffer capi.Buffer) { ok = ok && test(buffer.Type()) }) == nil && ok
+}
+
+// Clear sets every byte of the buffer, and so of its tensors, to value (ggml_backend_buffer_clear).
+func (b *Buffer) Clear(value byte) error {
+	return newError(b.each(func(r *region, buffer capi.Buffer) {
+		r.fills++
+		buffer.Clear(value)
+	}))
+}
+
+// Reset drops what the device has noted about the buffer's tensors, and leaves
+// their data (ggml_backend_buffer_reset). Most devices note nothing.
+func (b *Buffer) Reset() error {
+	return newError(b.each(func(_ *region, buffer capi.Buffer) { buffer.Reset() }))
+}
+
+// IsHost reports whether the buffer is in the host's memory (ggml_backend_buffer_is_host).
+func (b *Buffer) IsHost() bool { return b.all(capi.BufferType.IsHost) }
+
+// SetUsage says what the buffer holds, for the graphs that a [Sched] allocates
+// from now on (ggml_backend_buffer_set_usage, ggml_backend_multi_buffer_set_usage).
+func (b *Buffer) SetUsage(usage BufferUsage) error {
+	if usage < BufferUsageAny || usage > BufferUsageCompute {
+		return newError(fault.New(ErrUnsupported, "there is no buffer usage %d", usage))
+	}
+	return newError(b.each(func(_ *region, buffer capi.Buffer) { buffer.SetUsage(int(usage)) }))
+}
+
+// GetUsage returns what [Buffer.SetUsage] set (ggml_backend_buffer_get_usage).
+// It is BufferUsageAny at first, and for a multi-buffer whose parts differ.
+func (b *Buffer) GetUsage() BufferUsage {
+	var usages []int
+	err := b.each(func(_ *region, buffer capi.Buffer) { usages = append(usages, buffer.Usage()) })
+	if err != nil || len(slices.Compact(usages)) > 1 {
+		return BufferUsageAny
+	}
+	return BufferUsage(usages[0])
 }

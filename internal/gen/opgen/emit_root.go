@@ -6,25 +6,22 @@ import (
 	"strings"
 )
 
-// rootFiles returns the methods of Context, a file per family, and the exported op numbers.
-func rootFiles(fns []function) map[string]string {
-	files := map[string]string{"op_numbers.go": rootOpFile(fns)}
+// rootFile returns the exported op numbers and the methods of Context.
+func rootFile(fns []function) string {
+	var t text
+	t.line("package ggml\n\nimport \"github.com/ggml/ggml/internal/ops\"\n")
+	t.line("%s", exportedOpNumbers(fns))
 	for _, f := range fns {
-		if f.method == handWritten {
-			continue
+		if f.method != handWritten {
+			t.line("%s", f.methodSource())
 		}
-		name := "ops_" + f.family + ".go"
-		if files[name] == "" {
-			files[name] = "package ggml\n\nimport \"github.com/ggml/ggml/internal/ops\"\n"
-		}
-		files[name] += "\n" + f.methodSource()
 	}
-	return files
+	return t.String()
 }
 
-func rootOpFile(fns []function) string {
+func exportedOpNumbers(fns []function) string {
 	var t text
-	t.line("package ggml\n\n// The kinds of node that this package builds. OpNone marks a leaf.\nconst (")
+	t.line("// The kinds of node that this package builds. OpNone marks a leaf.\nconst (")
 	for i, name := range opNames {
 		if i == 0 || slices.ContainsFunc(fns, func(f function) bool { return f.op == name }) {
 			t.line("Op%s Op = %d", camel(name), i)

@@ -32,10 +32,12 @@ func main() {
 // generate returns the content of each generated file, by its path in the module.
 func generate() (map[string][]byte, error) {
 	fns := functions()
-	sources := rootFiles(fns)
-	sources["internal/ops/fn.go"] = fnFile(fns)
-	sources["internal/ops/specs.go"] = specsFile(fns)
-	sources["internal/ops/op_numbers.go"] = opFile()
+	sources := map[string]string{
+		"ops_generated.go":           rootFile(fns),
+		"internal/ops/fn.go":         fnFile(fns),
+		"internal/ops/specs.go":      specsFile(fns),
+		"internal/ops/op_numbers.go": opFile(),
+	}
 
 	files := map[string][]byte{"internal/capi/builders.h": []byte(banner + buildersFile(fns))}
 	for name, source := range sources {

@@ -52,12 +52,6 @@ const (
 	handWrittenForm
 )
 
-// A family is the rows that share a file in the root package.
-type family struct {
-	file string
-	rows []row
-}
-
 type operand struct {
 	name, types, layout       string
 	optional, written, copied bool
@@ -71,7 +65,6 @@ type argument struct {
 // A function is a row, or its in-place form, parsed.
 type function struct {
 	row
-	family     string
 	goName     string
 	outOfPlace string // the Go name of the row that this is the in-place form of
 	operands   []operand
@@ -135,14 +128,14 @@ func parseArguments(list string) []argument {
 
 func (a argument) float() bool { return a.kind == "float32" }
 
-func (r row) parse(family string) function {
+func (r row) parse() function {
 	switch {
 	case r.custom:
 		r.op = "CUSTOM"
 	case r.op == "":
 		r.op = strings.ToUpper(r.name)
 	}
-	return function{row: r, family: family, goName: camel(r.name), operands: parseOperands(r.in), arguments: parseArguments(r.args)}
+	return function{row: r, goName: camel(r.name), operands: parseOperands(r.in), arguments: parseArguments(r.args)}
 }
 
 // inplaceForm derives the function that stores f's result in its first operand.
@@ -164,13 +157,11 @@ func (f function) inplaceForm() function {
 // functions returns every primitive operation, in the order of their numbers from 1.
 func functions() []function {
 	var out []function
-	for _, fam := range table {
-		for _, r := range fam.rows {
-			f := r.parse(fam.file)
-			out = append(out, f)
-			if r.inplace != noForm {
-				out = append(out, f.inplaceForm())
-			}
+	for _, r := range table {
+		f := r.parse()
+		out = append(out, f)
+		if r.inplace != noForm {
+			out = append(out, f.inplaceForm())
 		}
 	}
 	return out

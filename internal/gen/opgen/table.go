@@ -1,23 +1,15 @@
 package main
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // table is every primitive operation. Its types and layouts are what the CPU
 // kernels of all supported ggml versions compute correctly.
-var table = []family{
-	{"arith", arithmetic},
-	{"activation", activations},
-	{"reduce", reductions},
-	{"norm", norms},
-	{"matmul", products},
-	{"copy", copies},
-	{"index", indexing},
-	{"attention", attention},
-	{"conv", convolutions},
-	{"train", training},
-	{"shape", views},
-	{"sparse", sparse},
-}
+var table = slices.Concat(
+	arithmetic, activations, reductions, norms, products, copies, indexing, attention, convolutions, training, views, sparse,
+)
 
 // opNames gives each Op its number, which is ggmlR's. A dash is a number that only ggmlR's fork uses.
 var opNames = strings.Fields(`

@@ -1,0 +1,264 @@
+package ggml
+
+import (
+	"math"
+
+	"github.com/ggml/ggml/internal/ops"
+)
+
+// The operations that choose between primitives or combine several. A failed
+// operand has the shape zero here, and its error comes out of the first primitive.
+
+// LeakyRelu returns a where it is positive and slope * a elsewhere. With inplace
+// the result is stored in a. It is ggmlR's ggml_leaky_relu.
+func (c *Context) LeakyRelu(a *Tensor, slope float32, inplace bool) *Tensor {
+	fn := ops.FnLeakyRelu
+	if inplace {
+		fn = ops.FnLeakyReluInplace
+	}
+	return c.apply(fn, ops.Args{Floats: ops.Floats{slope}}, a)
+}
+
+// Reglu returns Relu of the first half of each row, times the second half. It is ggmlR's ggml_reglu.
+func (c *Context) Reglu(a *Tensor) *Tensor { return c.Glu(a, GluOpReglu, false) }
+
+// Geglu returns Gelu of the first half of each row, times the second half. It is ggmlR's ggml_geglu.
+func (c *Context) Geglu(a *Tensor) *Tensor { return c.Glu(a, GluOpGeglu, false) }
+
+// GegluQuick returns GeluQuick of the first half of each row, times the second
+// half. It is ggmlR's ggml_geglu_quick.
+func (c *Context) GegluQuick(a *Tensor) *Tensor { return c.Glu(a, GluOpGegluQuick, false) }
+
+// Swiglu returns Silu of the first half of each row, times the second half. It is ggmlR's ggml_swiglu.
+func (c *Context) Swiglu(a *Tensor) *Tensor { return c.Glu(a, GluOpSwiglu, false) }
+
+// RegluSplit returns Relu(a) * b. It is ggmlR's ggml_reglu_split.
+func (c *Context) RegluSplit(a, b *Tensor) *Tensor { return c.GluSplit(a, b, GluOpReglu) }
+
+// GegluSplit returns Gelu(a) * b. It is ggmlR's ggml_geglu_split.
+func (c *Context) GegluSplit(a, b *Tensor) *Tensor { return c.GluSplit(a, b, GluOpGeglu) }
+
+// SwigluSplit returns Silu(a) * b. It is ggmlR's ggml_swiglu_split.
+func (c *Context) SwigluSplit(a, b *Tensor) *Tensor { return c.GluSplit(a, b, GluOpSwiglu) }
+
+// Argmax returns the position of the largest element in each row of the matrix
+// a, as an I32 vector. Of equal elements it takes the last, and NaN counts as
+// +Inf. It is ggmlR's ggml_argmax.
+func (c *Context) Argmax(a *Tensor) *Tensor { return c.rank(ops.FnArgmax, a, 0) }
+
+// Argsort returns, for each row of a, the I32 positions that put it in order.
+// NaN counts as +Inf. It is ggmlR's ggml_argsort.
+func (c *Context) Argsort(a *Tensor, order SortOrder) *Tensor {
+	return c.rank(ops.FnArgsort, a, int(order))
+}
+
+// TopK returns the I32 positions of the k largest elements of each row, in no
+// particular order. NaN counts as +Inf. It is ggmlR's ggml_top_k.
+func (c *Context) TopK(a *Tensor, k int) *Tensor { return c.rank(ops.FnTopK, a, k) }
+
+// rank applies an operation that compares elements. One NaN makes ggml's kernels
+// misplace the numbers around it, so they get a copy in which Clamp has made it +Inf.
+func (c *Context) rank(fn ops.Fn, a *Tensor, arg int) *Tensor {
+	if a.Type() == TypeF32 {
+		a = c.Clamp(a, float32(math.Inf(-1)), float32(math.Inf(1)))
+	}
+	return c.apply(fn, ops.Args{Ints: ops.Ints{arg}}, a)
+}
+
+// CountEqual returns the number of places at which the I32 tensors a and b, of
+// one shape, are equal, as one I64. It is ggmlR's ggml_count_equal.
+func (c *Context) CountEqual(a, b *Tensor) *Tensor {
+	if ne := a.Shape(); ne == b.Shape() && ne[2]*ne[3] != 1 {
+		rows := ne[1] * ne[2] * ne[3]
+		a, b = c.Cont2D(a, ne[0], rows), c.Cont2D(b, ne[0], rows)
+	}
+	return c.apply(ops.FnCountEqual, ops.Args{}, a, b)
+}
+
+// Im2col unrolls the patches of x that a convolution with kernel would read,
+// one to a row, as F32 or F16. Only the kernel's shape matters. With is2D, kernel
+// (kw,kh,in,out) and x (w,h,in,batch) give (kw*kh*in,ow,oh,batch). Without it,
+// kernel (k,in,out) and x (length,in,batch) give (k*in,positions,batch), and s1,
+// p1 and d1 are ignored. It is ggmlR's ggml_im2col.
+func (c *Context) Im2col(kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int, is2D bool, to Type) *Tensor {
+	switch {
+	case to == TypeF16 && kernel.Type() == TypeF32:
+		kernel = c.Cast(kernel, TypeF16)
+	case to == TypeF32 && x.Type() == TypeF16:
+		x = c.Cast(x, TypeF32)
+	}
+	if !is2D {
+		s1, p1, d1 = 0, 0, 0
+	}
+	return c.apply(ops.FnIm2col, ops.Args{Ints: ops.Ints{s0, s1, p0, p1, d0, d1, ops.Bool(is2D), int(to)}}, kernel, x)
+}
+
+// Conv1D slides kernel (k,in,out), which is F32 or F16, along x (length,in,batch)
+// with stride s0, padding p0 and dilation d0, giving (positions,out,batch). It is
+// ggmlR's ggml_conv_1d.
+func (c *Context) Conv1D(kernel, x *Tensor, s0, p0, d0 int) *Tensor {
+	patches := c.Im2col(kernel, x, s0, 0, p0, 0, d0, 0, false, kernel.Type())
+	positions, batch, out := patches.Shape()[1], patches.Shape()[2], kernel.Shape()[2]
+	y := c.filter(patches, kernel, out)
+	if batch == 1 {
+		return c.Reshape2D(y, positions, out)
+	}
+	return c.Cont(c.Permute(c.Reshape3D(y, positions, batch, out), 0, 2, 1, 3))
+}
+
+// Conv2D slides kernel (kw,kh,in,out), which is F32 or F16, over x (w,h,in,batch),
+// giving (ow,oh,out,batch). s, p and d are the stride, padding and dilation along
+// each of the two axes. It is ggmlR's ggml_conv_2d.
+func (c *Context) Conv2D(kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int) *Tensor {
+	patches := c.Im2col(kernel, x, s0, s1, p0, p1, d0, d1, true, kernel.Type())
+	ne, out := patches.Shape(), kernel.Shape()[3]
+	y := c.Reshape4D(c.filter(patches, kernel, out), ne[1], ne[2], ne[3], out)
+	return c.Cont(c.Permute(y, 0, 1, 3, 2))
+}
+
+// filter multiplies every patch by each of the kernel's n filters, giving (patches,n).
+func (c *Context) filter(patches, kernel *Tensor, n int) *Tensor {
+	ne := patches.Shape()
+	return c.MulMat(c.Reshape2D(patches, ne[0], ne[1]*ne[2]*ne[3]), c.Reshape2D(kernel, ne[0], n))
+}
+
+// The views and copies that are shorter forms of a primitive operation.
+
+// Reshape1D returns a view of the contiguous tensor a as a vector. It is ggmlR's ggml_reshape_1d.
+func (c *Context) Reshape1D(a *Tensor, ne0 int) *Tensor { return c.Reshape4D(a, ne0, 1, 1, 1) }
+
+// Reshape2D returns a view of the contiguous tensor a as ne1 rows of ne0. It is ggmlR's ggml_reshape_2d.
+func (c *Context) Reshape2D(a *Tensor, ne0, ne1 int) *Tensor { return c.Reshape4D(a, ne0, ne1, 1, 1) }
+
+// Reshape3D is [Context.Reshape4D] with three dimensions. It is ggmlR's ggml_reshape_3d.
+func (c *Context) Reshape3D(a *Tensor, ne0, ne1, ne2 int) *Tensor {
+	return c.Reshape4D(a, ne0, ne1, ne2, 1)
+}
+
+// View1D returns a view of ne0 adjacent elements that begin offset bytes into a.
+// It is ggmlR's ggml_view_1d.
+func (c *Context) View1D(a *Tensor, ne0, offset int) *Tensor {
+	rowSize := 0
+	if a.Err() == nil {
+		rowSize = a.desc.Type.RowSize(ne0)
+	}
+	return c.View2D(a, ne0, 1, rowSize, offset)
+}
+
+// View2D returns a view of ne1 rows of ne0 elements. The first begins offset
+// bytes into a, and each next one nb1 bytes on. It is ggmlR's ggml_view_2d.
+func (c *Context) View2D(a *Tensor, ne0, ne1, nb1, offset int) *Tensor {
+	return c.View3D(a, ne0, ne1, 1, nb1, nb1*ne1, offset)
+}
+
+// View3D is [Context.View4D] with three dimensions. It is ggmlR's ggml_view_3d.
+func (c *Context) View3D(a *Tensor, ne0, ne1, ne2, nb1, nb2, offset int) *Tensor {
+	return c.View4D(a, ne0, ne1, ne2, 1, nb1, nb2, nb2*ne2, offset)
+}
+
+// Cont2D returns a contiguous copy of a as ne1 rows of ne0. ggmlR has no such function.
+func (c *Context) Cont2D(a *Tensor, ne0, ne1 int) *Tensor { return c.Cont4D(a, ne0, ne1, 1, 1) }
+
+// Set1D returns a copy of a with b written over it from offset bytes on. Each
+// row of b goes to a row of a. It is ggmlR's ggml_set_1d.
+func (c *Context) Set1D(a, b *Tensor, offset int) *Tensor {
+	return c.Set2D(a, b, stridesOf(a)[1], offset)
+}
+
+// Set2D is [Context.Set1D] with the rows of b put nb1 bytes apart. It is ggmlR's ggml_set_2d.
+func (c *Context) Set2D(a, b *Tensor, nb1, offset int) *Tensor {
+	nb := stridesOf(a)
+	return c.Set(a, b, nb1, nb[2], nb[3], offset)
+}
+
+// stridesOf returns zeros for a tensor that has failed, as the operation that is given it will too.
+func stridesOf(t *Tensor) [4]int {
+	if t.Err() != nil {
+		return [4]int{}
+	}
+	return t.desc.Nb
+}
+
+// RopeType says which elements of a row a rotary embedding pairs, and how many positions a token has.
+type RopeType int
+
+// The modes, which are ggmlR's GGML_ROPE_TYPE_* constants.
+const (
+	RopeTypeNorm   RopeType = 0  // pairs neighbours
+	RopeTypeNeox   RopeType = 2  // pairs element i with i + nDims/2
+	RopeTypeMrope  RopeType = 8  // as Neox, with four positions a token: see [Context.RopeMulti]
+	RopeTypeVision RopeType = 24 // as Mrope, over the whole row; nDims is half its length
+)
+
+// RopeParams holds the frequency settings of a rotary embedding, including
+// those of YaRN context extension. Start from [DefaultRopeParams].
+type RopeParams struct {
+	NCtxOrig   int     // the context length that the model was trained on, for YaRN
+	FreqBase   float32 // pair i turns by position * FreqBase^(-2i/nDims)
+	FreqScale  float32 // multiplies each position
+	ExtFactor  float32 // the share of YaRN's correction; 0 turns it off
+	AttnFactor float32 // multiplies the result
+	BetaFast   float32 // pairs that turn more often than this within NCtxOrig escape FreqScale
+	BetaSlow   float32 // pairs that turn less often than this take it in full
+}
+
+// DefaultRopeParams returns the defaults of ggmlR's ggml_rope_ext: base 10000 and no scaling.
+func DefaultRopeParams() RopeParams {
+	return RopeParams{FreqBase: 10000, FreqScale: 1, AttnFactor: 1, BetaFast: 32, BetaSlow: 1}
+}
+
+// Rope applies a rotary position embedding to a (d,heads,tokens,batch). It rotates
+// the first nDims elements of each row, in pairs, by angles that grow with the
+// token's entry in the I32 vector positions. It is ggmlR's ggml_rope.
+func (c *Context) Rope(a, positions *Tensor, nDims int, mode RopeType) *Tensor {
+	return c.RopeExt(a, positions, nil, nDims, mode, DefaultRopeParams())
+}
+
+// RopeInplace is [Context.Rope] with the result stored in a, of which it returns
+// a view. It is ggmlR's ggml_rope_inplace.
+func (c *Context) RopeInplace(a, positions *Tensor, nDims int, mode RopeType) *Tensor {
+	return c.RopeExtInplace(a, positions, nil, nDims, mode, DefaultRopeParams())
+}
+
+// RopeExt is [Context.Rope] with every setting. factors is nil, or an F32 vector
+// with a divisor for each pair's frequency. It is ggmlR's ggml_rope_ext.
+func (c *Context) RopeExt(a, positions, factors *Tensor, nDims int, mode RopeType, p RopeParams) *Tensor {
+	return c.rope(ops.FnRope, a, positions, factors, nDims, [4]int{}, mode, p)
+}
+
+// RopeExtInplace is [Context.RopeExt] with the result stored in a, of which it
+// returns a view. It is ggmlR's ggml_rope_ext_inplace.
+func (c *Context) RopeExtInplace(a, positions, factors *Tensor, nDims int, mode RopeType, p RopeParams) *Tensor {
+	return c.rope(ops.FnRopeInplace, a, positions, factors, nDims, [4]int{}, mode, p)
+}
+
+// RopeExtBack rotates the other way, which gives the gradient of [Context.RopeExt]
+// from that of its result. It is ggmlR's ggml_rope_ext_back.
+func (c *Context) RopeExtBack(grad, positions, factors *Tensor, nDims int, mode RopeType, p RopeParams) *Tensor {
+	return c.rope(ops.FnRopeBack, grad, positions, factors, nDims, [4]int{}, mode, p)
+}
+
+// RopeMulti is [Context.RopeExt] for tokens with four coordinates, such as time,
+// height and width. positions holds every token's first coordinate, then every
+// token's second, and so on; sections says how many pairs follow each. It is
+// ggmlR's ggml_rope_multi.
+func (c *Context) RopeMulti(a, positions, factors *Tensor, nDims int, sections [4]int, mode RopeType, p RopeParams) *Tensor {
+	return c.rope(ops.FnRope, a, positions, factors, nDims, sections, mode, p)
+}
+
+// RopeMultiInplace is [Context.RopeMulti] with the result stored in a, of which it
+// returns a view. It is ggmlR's ggml_rope_multi_inplace.
+func (c *Context) RopeMultiInplace(a, positions, factors *Tensor, nDims int, sections [4]int, mode RopeType, p RopeParams) *Tensor {
+	return c.rope(ops.FnRopeInplace, a, positions, factors, nDims, sections, mode, p)
+}
+
+func (c *Context) rope(fn ops.Fn, a, positions, factors *Tensor, nDims int, sections [4]int, mode RopeType, p RopeParams) *Tensor {
+	// ggml's kernel reads a factor for the pairs past nDims too, and then drops it.
+	if n, pairs := factors.Shape()[0], a.Shape()[0]/2; factors != nil && n >= nDims/2 && n < pairs {
+		factors = c.Pad(factors, pairs-n, 0, 0, 0)
+	}
+	return c.apply(fn, ops.Args{
+		Ints:   ops.Ints{nDims, int(mode), p.NCtxOrig, sections[0], sections[1], sections[2], sections[3]},
+		Floats: ops.Floats{p.FreqBase, p.FreqScale, p.ExtFactor, p.AttnFactor, p.BetaFast, p.BetaSlow},
+	}, a, positions, factors)
+}
