@@ -16,15 +16,37 @@ import (
 // onBackend follows ggmlR's steps: a context switched to no-alloc, one buffer
 // for all its tensors, data set through the backend, and a graph run on it.
 type onBackend struct {
-	workbench
+	*ggml.Context
+	t    *testing.T
+	cpu  *ggml.Backend
 	data map[*ggml.Tensor][]float32
 }
 
 func newOnBackend(t *testing.T) onBackend {
 	t.Helper()
-	w := pooledWorkbench(t)
-	require.NoError(t, w.SetNoAlloc(true))
-	return onBackend{w, make(map[*ggml.Tensor][]float32)}
+	cpu, err := ggml.BackendCPUInit()
+	require.NoError(t, err)
+	t.Cleanup(cpu.Free)
+	c := newPooled(t)
+	require.NoError(t, c.SetNoAlloc(true))
+	return onBackend{c, t, cpu, make(map[*ggml.Tensor][]float32)}
+}
+
+func newPooled(t *testing.T) *ggml.Context {
+	t.Helper()
+	c, err := ggml.Init(64 << 20)
+	require.NoError(t, err)
+	t.Cleanup(c.Free)
+	return c
+}
+
+// counting returns first, first+step, ... up to n values.
+func counting(n int, first, step float32) []float32 {
+	values := make([]float32, n)
+	for i := range values {
+		values[i] = first + step*float32(i)
+	}
+	return values
 }
 
 func (o onBackend) input(values ...float32) *ggml.Tensor {
@@ -40,14 +62,18 @@ func (o onBackend) input2D(ne0, ne1 int, values []float32) *ggml.Tensor {
 }
 
 func (o onBackend) run(result *ggml.Tensor) []float32 {
-	o.tb.Helper()
-	o.buffer()
+	o.t.Helper()
+	buffer, err := o.BackendAllocCtxTensors(o.cpu)
+	require.NoError(o.t, err)
+	o.t.Cleanup(buffer.Free)
 	for t, values := range o.data {
-		require.NoError(o.tb, t.SetData(values, 0))
+		require.NoError(o.t, t.SetData(values, 0))
 	}
-	require.NoError(o.tb, o.cpu.GraphCompute(o.graph(result)))
+	g, err := o.BuildForwardExpand(result)
+	require.NoError(o.t, err)
+	require.NoError(o.t, o.cpu.GraphCompute(g))
 	output := make([]float32, result.Nelements())
-	require.NoError(o.tb, result.GetData(output, 0))
+	require.NoError(o.t, result.GetData(output, 0))
 	return output
 }
 
@@ -69,11 +95,11 @@ func TestBackendCPUInit(t *testing.T) {
 }
 
 func TestBackendName(t *testing.T) {
-	assert.Equal(t, "CPU", pooledWorkbench(t).cpu.Name())
+	assert.Equal(t, "CPU", newOnBackend(t).cpu.Name())
 }
 
 func TestBackendCPUSetNThreads(t *testing.T) {
-	b := pooledWorkbench(t).cpu
+	b := newOnBackend(t).cpu
 	for _, n := range []int{1, 4, 8} {
 		require.NoError(t, b.CPUSetNThreads(n))
 	}
@@ -170,13 +196,14 @@ func TestBackendRelu(t *testing.T) {
 }
 
 func TestBackendAgreesWithContext(t *testing.T) {
-	w := pooledWorkbench(t)
-	squares := w.Sqr(w.vector(1, 2, 3, 4, 5))
-	require.NoError(t, w.GraphCompute(w.graph(squares)))
-	assert.Equal(t, []float32{1, 4, 9, 16, 25}, w.get(squares))
+	c := newPooled(t)
+	x := c.NewTensor1D(ggml.TypeF32, 5)
+	require.NoError(t, x.SetF32([]float32{1, 2, 3, 4, 5}))
+	squares := evaluate(c, c.Sqr(x))
+	assert.Equal(t, []float32{1, 4, 9, 16, 25}, squares)
 
 	o := newOnBackend(t)
-	assert.Equal(t, w.get(squares), o.run(o.Sqr(o.input(1, 2, 3, 4, 5))))
+	assert.Equal(t, squares, o.run(o.Sqr(o.input(1, 2, 3, 4, 5))))
 }
 
 func TestBackendSwiglu(t *testing.T) {

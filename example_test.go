@@ -198,3 +198,79 @@ func ExampleOptimizer() {
 	fmt.Printf("%.3f\n", fitted)
 	// Output: [2.000]
 }
+
+func ExampleBackend_Sgemm() {
+	b, err := ggml.BackendCUDAInit(0)
+	if err != nil { // ErrNoDevice, naming what is missing
+		b, _ = ggml.BackendCPUInit()
+	}
+	defer b.Free()
+
+	c, _ := ggml.Init(1<<16, ggml.NoAlloc())
+	defer c.Free()
+	a := c.NewTensor2D(ggml.TypeF32, 2, 3)
+	out := c.NewTensor2D(ggml.TypeF32, 2, 2)
+	buffer, _ := c.BackendAllocCtxTensors(b)
+	defer buffer.Free()
+	_ = a.SetF32([]float32{1, 2, 3, 4, 5, 6}) // column by column
+
+	// The last two columns of a, times the transpose of the first two.
+	err = b.Sgemm(1, a.Span(1, 3), ggml.Trans(a.Span(0, 2)), 0, out)
+	values, _ := out.GetF32()
+	fmt.Println(values, err)
+	// Output: [18 22 26 32] <nil>
+}
+
+func ExampleContext_PrintObjects() {
+	err := ggml.WithTempCtx(1<<20, func(c *ggml.Context) error {
+		x := c.NewTensor2D(ggml.TypeF32, 3, 2)
+		if err := x.SetName("x"); err != nil {
+			return err
+		}
+		if _, err := c.BuildForwardExpand(c.SumRows(x)); err != nil {
+			return err
+		}
+		return c.PrintObjects(os.Stdout)
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// tensor f32(3,2), 24 bytes, named "x"
+	// tensor f32(1,2), 8 bytes, from SumRows
+	// graph, 1 nodes
+}
+
+func ExampleQuantizeChunk() {
+	weights := make([]float32, 2*32)
+	for i := range weights {
+		weights[i] = float32(i) / 10
+	}
+	data, err := ggml.QuantizeChunk(ggml.TypeQ4_0, weights, 2, 32)
+	if err != nil {
+		log.Fatal(err)
+	}
+	decoded, err := ggml.TypeQ4_0.DequantizeRow(data, 32)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%d bytes; %.1f became %.2f\n", len(data), weights[20], decoded[20])
+	// Output: 36 bytes; 2.0 became 1.94
+}
+
+func ExampleReg() {
+	reg, err := ggml.BackendRegByName("CPU")
+	if err != nil {
+		log.Fatal(err)
+	}
+	device, err := reg.DevGet(0)
+	if err != nil {
+		log.Fatal(err)
+	}
+	props, err := device.GetProps()
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(reg.DevCount(), props.Name, props.Caps.Events)
+	// Output: 1 CPU false
+}

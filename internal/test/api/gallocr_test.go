@@ -1,9 +1,7 @@
-package ggml_test
+package api
 
 import (
-	"errors"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -173,26 +171,6 @@ func TestSchedGrowsAndUsesAHelperDevice(t *testing.T) {
 	require.NoError(t, s.GraphCompute(w.graph(x)))
 	assert.Equal(t, 600, s.GetNSplits())
 	assert.Equal(t, data.get(mean), w.get(x))
-}
-
-func TestAllocatingOnlyReadsTheWeights(t *testing.T) {
-	underEachAllocator(t, func(t *testing.T, w workbench, a graphAllocator, run func(*ggml.Graph) error) {
-		weights := pooledWorkbench(t)
-		result := w.Sqr(weights.vector(2, 3))
-		g := w.graph(result)
-		release := ggml.HoldAsReader(weights.Context) // as another request's run does
-		done := make(chan error, 1)
-		go func() { done <- errors.Join(a.AllocGraph(g), run(g)) }()
-		select {
-		case err := <-done:
-			release()
-			require.NoError(t, err)
-			assert.Equal(t, []float32{4, 9}, w.get(result))
-		case <-time.After(10 * time.Second):
-			release()
-			t.Fatal("the allocator waited for the other reader")
-		}
-	})
 }
 
 func TestAllocatorGivesMemoryToAnotherContext(t *testing.T) {

@@ -1,8 +1,6 @@
-package ggml_test
+package api
 
 import (
-	"fmt"
-	"log"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,23 +11,6 @@ import (
 
 	"github.com/ggml/ggml"
 )
-
-func ExampleReg() {
-	reg, err := ggml.BackendRegByName("CPU")
-	if err != nil {
-		log.Fatal(err)
-	}
-	device, err := reg.DevGet(0)
-	if err != nil {
-		log.Fatal(err)
-	}
-	props, err := device.GetProps()
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(reg.DevCount(), props.Name, props.Caps.Events)
-	// Output: 1 CPU false
-}
 
 func TestRegistryListsEveryDevice(t *testing.T) {
 	require.NoError(t, ggml.BackendLoadAll())

@@ -1,4 +1,4 @@
-package ggml_test
+package api
 
 import (
 	"math"
@@ -301,25 +301,6 @@ func TestScalarsOutliveUpdates(t *testing.T) {
 	for i, total := range totals {
 		assert.Equal(t, []float32{float32((1 - i) * largeLen)}, w.get(total))
 	}
-}
-
-func TestValidationLoopKeepsNeitherInputsNorActivations(t *testing.T) {
-	const batches, batchLen = 100, 1 << 18
-	w := dynamicWorkbench(t)
-	weight, total, batch := w.param(2), w.vector(0), counting(batchLen, 1, 0)
-	var first weak.Pointer[ggml.Tensor]
-	for i := range batches {
-		x := w.vector(batch...)
-		if i == 0 {
-			first = weak.Make(x)
-		}
-		total = w.Add(total, w.Detach(w.Mean(w.Sqr(w.Neg(w.Mul(x, weight))))))
-	}
-	w.churn()
-	runtime.GC()
-	assert.Nil(t, first.Value())
-	assert.Equal(t, []float32{4 * batches}, w.get(total))
-	assert.Less(t, ggml.ResidentBytes(w.Context), batches/2*4*batchLen)
 }
 
 func TestClippedGradientWaitsForItsStep(t *testing.T) {

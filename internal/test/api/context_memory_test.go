@@ -1,10 +1,8 @@
-package ggml_test
+package api
 
 import (
 	"errors"
 	"fmt"
-	"log"
-	"os"
 	"strings"
 	"testing"
 
@@ -13,26 +11,6 @@ import (
 
 	"github.com/ggml/ggml"
 )
-
-func ExampleContext_PrintObjects() {
-	err := ggml.WithTempCtx(1<<20, func(c *ggml.Context) error {
-		x := c.NewTensor2D(ggml.TypeF32, 3, 2)
-		if err := x.SetName("x"); err != nil {
-			return err
-		}
-		if _, err := c.BuildForwardExpand(c.SumRows(x)); err != nil {
-			return err
-		}
-		return c.PrintObjects(os.Stdout)
-	})
-	if err != nil {
-		log.Fatal(err)
-	}
-	// Output:
-	// tensor f32(3,2), 24 bytes, named "x"
-	// tensor f32(1,2), 8 bytes, from SumRows
-	// graph, 1 nodes
-}
 
 func TestEstimateMemoryIsWhatAContextCharges(t *testing.T) {
 	for _, typ := range []ggml.Type{ggml.TypeF32, ggml.TypeF16, ggml.TypeQ4_0} {

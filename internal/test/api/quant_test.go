@@ -1,8 +1,6 @@
-package ggml_test
+package api
 
 import (
-	"fmt"
-	"log"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -14,23 +12,6 @@ import (
 
 	"github.com/ggml/ggml"
 )
-
-func ExampleQuantizeChunk() {
-	weights := make([]float32, 2*32)
-	for i := range weights {
-		weights[i] = float32(i) / 10
-	}
-	data, err := ggml.QuantizeChunk(ggml.TypeQ4_0, weights, 2, 32)
-	if err != nil {
-		log.Fatal(err)
-	}
-	decoded, err := ggml.TypeQ4_0.DequantizeRow(data, 32)
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Printf("%d bytes; %.1f became %.2f\n", len(data), weights[20], decoded[20])
-	// Output: 36 bytes; 2.0 became 1.94
-}
 
 func gaussians(seed uint64, n int) []float32 {
 	r := rand.New(rand.NewPCG(seed, 0))

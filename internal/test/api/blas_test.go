@@ -1,7 +1,6 @@
-package ggml_test
+package api
 
 import (
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -364,26 +363,4 @@ func TestBLASRefusesMixedDevices(t *testing.T) {
 	for _, b := range []*ggml.Backend{cpu, gpu} {
 		require.ErrorIs(t, b.Sswap(here[0], there[0]), ggml.ErrUnsupported)
 	}
-}
-
-func ExampleBackend_Sgemm() {
-	b, err := ggml.BackendCUDAInit(0)
-	if err != nil { // ErrNoDevice, naming what is missing
-		b, _ = ggml.BackendCPUInit()
-	}
-	defer b.Free()
-
-	c, _ := ggml.Init(1<<16, ggml.NoAlloc())
-	defer c.Free()
-	a := c.NewTensor2D(ggml.TypeF32, 2, 3)
-	out := c.NewTensor2D(ggml.TypeF32, 2, 2)
-	buffer, _ := c.BackendAllocCtxTensors(b)
-	defer buffer.Free()
-	_ = a.SetF32([]float32{1, 2, 3, 4, 5, 6}) // column by column
-
-	// The last two columns of a, times the transpose of the first two.
-	err = b.Sgemm(1, a.Span(1, 3), ggml.Trans(a.Span(0, 2)), 0, out)
-	values, _ := out.GetF32()
-	fmt.Println(values, err)
-	// Output: [18 22 26 32] <nil>
 }

@@ -1,4 +1,4 @@
-package ggml_test
+package api
 
 import (
 	"math"
