@@ -279,7 +279,7 @@ func (c *Context) sortedValues(s *Sparse) *Tensor {
 	return c.gather(values, s.order)
 }
 
-// The primitives, which internal/cpu/customop/custom_op.h specifies.
+// The primitives, which internal/abi/custom_op.h specifies.
 
 // spmm reads the values through order, unless that is nil.
 func (c *Context) spmm(p *pattern, values *Tensor, order *permutation, x *Tensor) *Tensor {

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "../cpu/customop/custom_op.h"
+#include "../abi/custom_op.h"
 
 // ggmlR exports ggml_add1, which later versions of ggml deprecate.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"

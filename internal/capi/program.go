@@ -11,7 +11,7 @@ import (
 	"fmt"
 	"unsafe"
 
-	_ "github.com/ggml/ggml/internal/abi" // holds abi.h
+	_ "github.com/ggml/ggml/internal/abi" // holds abi.h and custom_op.h
 	"github.com/ggml/ggml/internal/base/fault"
 )
 

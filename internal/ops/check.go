@@ -5,7 +5,7 @@ import (
 
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/cpu/customop"
+	"github.com/ggml/ggml/internal/cpu/accel"
 )
 
 // Check refuses a call that ggml would abort on, crash on or get wrong. If
@@ -84,7 +84,7 @@ func Build(c *Call) (Result, error) {
 		r.Desc.Op = s.op.Linked().Number
 		return r, nil
 	}
-	node, err := capi.BuildNode(int(c.Fn), &c.In, &c.Ints, &c.Floats, customop.Func())
+	node, err := capi.BuildNode(int(c.Fn), &c.In, &c.Ints, &c.Floats, accel.CustomFunc())
 	if err != nil {
 		return Result{}, err
 	}

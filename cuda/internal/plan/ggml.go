@@ -3,7 +3,7 @@ package plan
 /*
 #cgo pkg-config: ../../../third_party/ggml/link.pc
 #include "../../../internal/abi/abi.h"
-#include "../../../internal/cpu/customop/custom_op.h"
+#include "../../../internal/abi/custom_op.h"
 */
 import "C"
 
@@ -13,9 +13,8 @@ import (
 	"unsafe"
 
 	"github.com/ggml/ggml/cuda/internal/kernels"
-	_ "github.com/ggml/ggml/internal/abi" // for abi.h
+	_ "github.com/ggml/ggml/internal/abi" // for abi.h and custom_op.h
 	"github.com/ggml/ggml/internal/capi"
-	_ "github.com/ggml/ggml/internal/cpu/customop" // for custom_op.h
 )
 
 // ReadGraph appends to nodes those of a ggml_cgraph that do any work.

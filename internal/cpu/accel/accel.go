@@ -11,6 +11,7 @@ package accel
 #cgo CFLAGS: -O2 -Wall
 #cgo LDFLAGS: -lm
 #cgo linux LDFLAGS: -ldl
+#include "custom.h"
 #include "shadow.h"
 */
 import "C"
@@ -23,8 +24,7 @@ import (
 
 	"github.com/ggml/ggml/internal/abi"
 	"github.com/ggml/ggml/internal/base/fault"
-	_ "github.com/ggml/ggml/internal/cpu/customop" // holds custom_op.h
-	_ "github.com/ggml/ggml/third_party/ggml"      // holds link.pc
+	_ "github.com/ggml/ggml/third_party/ggml" // holds link.pc
 )
 
 // Level is a set of instructions that the kernels may use.
@@ -122,3 +122,6 @@ func vectorPaths() []string {
 		"transposing and converting copies",
 	}
 }
+
+// CustomFunc returns the ggml_custom_op_t that computes every node of custom_op.h.
+func CustomFunc() unsafe.Pointer { return C.gg_custom_compute }

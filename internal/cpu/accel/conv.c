@@ -1,7 +1,7 @@
 // CONV_2D and its two gradients in F32, as matrix products with blocks of the input's patches.
 #include <limits.h>
 
-#include "../customop/custom_op.h"
+#include "../../abi/custom_op.h"
 #include "cblas_loader.h"
 #include "patches.h"
 #include "planners.h"

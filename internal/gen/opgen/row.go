@@ -32,7 +32,7 @@ type row struct {
 	inplace form // whether there is also an in-place form
 	empty   bool // an empty operand can give a result that is not empty
 	view    bool // nothing is computed, and finish makes the node in Go
-	custom  bool // a node of package customop
+	custom  bool // a node of custom_op.h
 }
 
 type visibility int

@@ -270,7 +270,7 @@ var views = []row{
 
 const pattern = "rowPtr i32 ~packed, colIdx i32 ~packed"
 
-// The operands of the sparse nodes are as in customop's header.
+// The operands of the sparse nodes are as in custom_op.h.
 var sparse = []row{
 	{name: "spmm", custom: true, in: "values f32 ~packed, " + pattern + ", x f32 ~packed, order? i32 ~packed",
 		check: "checkSpMM", empty: true, method: handWritten, call: "custom(ctx, $kind, t, t[3]->ne[0], t[1]->ne[0] - 1, 1, 1)"},

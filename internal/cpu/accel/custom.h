@@ -1,7 +1,7 @@
 // What the files of this package share.
 #pragma once
 
-#include "custom_op.h"
+#include "../../abi/custom_op.h"
 
 // One thread's part in a node: it is number ith of nth.
 struct gg_share {
@@ -50,7 +50,7 @@ struct gg_dropout {
     float         scale;
 };
 
-// The inner loops, built from vector_loops.h once for each instruction set.
+// The inner loops, built from loops_sparse.h once for each instruction set.
 struct gg_vector_loops {
     void (*spmm)(const struct gg_spmm * job, struct gg_range rows, struct gg_range features);
     void (*sddmm)(const struct gg_sddmm * job, int64_t first_row, struct gg_range entries);

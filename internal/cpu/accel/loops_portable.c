@@ -32,4 +32,4 @@ static inline void store_lanes(float * p, vec v, lanes n) {
     }
 }
 
-#include "vector_loops.h"
+#include "loops_sparse.h"

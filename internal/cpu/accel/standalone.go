@@ -1,7 +1,7 @@
-package customop
+package accel
 
 /*
-#include "kernels.h"
+#include "custom.h"
 */
 import "C"
 

@@ -25,4 +25,4 @@ TARGET static inline float sum(vec v) {
     return s[0] + s[1];
 }
 
-#include "vector_loops.h"
+#include "loops_sparse.h"

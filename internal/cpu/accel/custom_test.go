@@ -1,4 +1,4 @@
-package customop
+package accel
 
 import (
 	"fmt"

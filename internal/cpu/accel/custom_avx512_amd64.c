@@ -17,4 +17,4 @@ TARGET static inline vec   splat(float x) { return _mm512_set1_ps(x); }
 TARGET static inline vec   mul_add(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 TARGET static inline float sum(vec v) { return _mm512_reduce_add_ps(v); }
 
-#include "vector_loops.h"
+#include "loops_sparse.h"

@@ -6,7 +6,7 @@
 //   load, store     whole vectors at any alignment
 //   load_lanes, store_lanes   the same for some lanes; the others read as zero
 //   splat, mul_add, sum
-#include "kernels.h"
+#include "custom.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // The sparse nodes: how each is shared among threads, and those simple enough
 // to need no vector loop.
-#include "kernels.h"
+#include "custom.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 // Chooses the kernel for a node and the instruction set for this processor.
-#include "kernels.h"
+#include "custom.h"
 
 #include <string.h>
 

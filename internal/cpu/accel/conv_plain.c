@@ -1,5 +1,5 @@
 // The gradients of a 2-D convolution, as plain loops. The accelerator has faster ones.
-#include "kernels.h"
+#include "custom.h"
 
 #include <string.h>
 
