@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -110,9 +111,13 @@ func (e *Error) locate() {
 	}
 }
 
+// ownUsers are the module's folders that call the libraries as a user's program does.
+var ownUsers = []string{"/internal/demo/", "/internal/gen/", "/internal/test/"}
+
 func inLibrary(f runtime.Frame) bool {
 	rest, ok := strings.CutPrefix(f.Function, modulePath)
-	return ok && !strings.HasPrefix(rest, "/internal/") && !strings.HasSuffix(f.File, "_test.go")
+	return ok && !strings.HasSuffix(f.File, "_test.go") &&
+		!slices.ContainsFunc(ownUsers, func(folder string) bool { return strings.HasPrefix(rest, folder) })
 }
 
 // errNil reports a handle that no constructor made.
