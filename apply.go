@@ -113,7 +113,7 @@ func (c *Context) build(fn ops.Fn, args ops.Args, in [ops.MaxOperands]*node) (*n
 	}
 	n := newNode(c, r.Desc)
 	n.fn, n.args, n.in = fn, args, in
-	n.effect = effect{r.Src, r.Writes, r.IndexOf, r.IndexLimit, r.Bound}
+	n.effect = r.Effect
 	if r.ViewOf >= 0 {
 		n.viewOf = in[r.ViewOf]
 		n.root, n.offset = n.viewOf.root, n.viewOf.offset+r.Offset

@@ -125,7 +125,7 @@ func variesWith(n *node, i int) bool {
 	case ops.FnIm2col:
 		return i == 1
 	}
-	return slices.Contains(n.slots[:], int8(i)) //nolint:gosec // below MaxOperands
+	return slices.Contains(n.effect.Src[:], int8(i)) //nolint:gosec // below MaxOperands
 }
 
 // A backwardPass carries a gradient from one result to the nodes behind it.
@@ -277,7 +277,7 @@ func (b *backwardPass) findWrites() error {
 	for _, c := range contexts {
 		c.mu.RLock()
 		for _, n := range c.tensors {
-			if n.writes != 0 {
+			if n.effect.Writes != 0 {
 				b.writes[n.root] = append(b.writes[n.root], n)
 			}
 		}

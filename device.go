@@ -9,7 +9,6 @@ import (
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/device/gpu"
-	"github.com/ggml/ggml/internal/ops"
 )
 
 // Device is a processor that ggml can compute on. Each has one handle, so handles can be compared.
@@ -280,9 +279,9 @@ func (n *node) alone() (steps []capi.Step) {
 		return capi.Step{Desc: desc, Src: [...]int32{-1, -1, -1, -1, -1}, ViewOf: -1}
 	}
 	last := leaf(n.desc)
-	for slot, operand := range n.slots {
+	for slot, operand := range n.effect.Src {
 		src := n
-		if operand != ops.Self {
+		if operand != capi.Self {
 			if operand < 0 {
 				continue
 			}

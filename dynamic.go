@@ -161,7 +161,7 @@ func (n *node) overgrown() bool { return n.depth > maxDepth || n.retained > maxR
 
 // record returns the handle for the new node n, whose operands have the handles in.
 func (d *dynamic) record(n *node, in []*Tensor, hidden bool) (*Tensor, error) {
-	if n.writes != 0 {
+	if n.effect.Writes != 0 {
 		return d.recordInPlace(n, in, hidden)
 	}
 	if !n.isView() && !hidden {
@@ -233,11 +233,11 @@ func (d *dynamic) prunePending() {
 func (d *dynamic) recordInPlace(n *node, in []*Tensor, hidden bool) (*Tensor, error) {
 	operand := slices.Index(n.in[:], n.viewOf)
 	for i := range n.in {
-		if n.writes == 1<<i {
+		if n.effect.Writes == 1<<i {
 			operand = i
 		}
 	}
-	if n.writes != 1<<operand {
+	if n.effect.Writes != 1<<operand {
 		return nil, fault.New(ErrUnsupported, "in a dynamic context, use an Optimizer")
 	}
 	target := in[operand]
@@ -279,7 +279,7 @@ func (d *dynamic) overwriteCopy(n *node, operand int, hidden bool) (*node, error
 
 	// The clone is changed in place, so only a second copy is a value that can be kept.
 	whole := newNode(d.ctx, clone.desc)
-	whole.fn, whole.desc.Op, whole.slots[0] = ops.FnViewTensor, capi.OpView, 0
+	whole.fn, whole.desc.Op, whole.effect.Src[0] = ops.FnViewTensor, capi.OpView, 0
 	whole.in[0], whole.viewOf, whole.root = n, n, clone
 	whole.inherit(true)
 	value, err := d.ctx.buildHidden(ops.FnCont, ops.Args{}, whole)

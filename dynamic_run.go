@@ -66,7 +66,7 @@ func (d *dynamic) evaluate(r request) error {
 }
 
 func (r request) changesVariables() bool {
-	return slices.ContainsFunc(r.targets, func(n *node) bool { return n.writes != 0 })
+	return slices.ContainsFunc(r.targets, func(n *node) bool { return n.effect.Writes != 0 })
 }
 
 // computable returns those of the nodes that do not depend on a lost value.
@@ -79,7 +79,7 @@ func (d *dynamic) computable(nodes []*node) []*node {
 
 // mayFail reports whether computing the nodes involves indices, which may be bad.
 func (d *dynamic) mayFail(nodes []*node) bool {
-	return d.collect(nodes) != nil || slices.ContainsFunc(d.run.tensors, func(n *node) bool { return n.indexOf >= 0 && !n.available() })
+	return d.collect(nodes) != nil || slices.ContainsFunc(d.run.tensors, func(n *node) bool { return n.effect.IndexOf >= 0 && !n.available() })
 }
 
 // collect lists in d.run what the targets need.

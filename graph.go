@@ -73,7 +73,7 @@ func (c *Context) newGraph(outputs []*node, given func(*node) bool) (*Graph, err
 	for i, n := range g.tensors {
 		g.addOwner(n.ctx, n.gen, !g.given[i] && !n.isView())
 		for operand, in := range n.in {
-			if !g.given[i] && n.writes&(1<<operand) != 0 {
+			if !g.given[i] && n.effect.Writes&(1<<operand) != 0 {
 				g.addOwner(in.root.ctx, in.root.gen, true)
 			}
 		}
@@ -250,8 +250,8 @@ func (g *Graph) markResults(ready bool) {
 			n.readyAt = n.root.placings
 		}
 		n.root.below = 0
-		for operand := 0; n.writes>>operand != 0; operand++ {
-			if n.writes&(1<<operand) != 0 {
+		for operand := 0; n.effect.Writes>>operand != 0; operand++ {
+			if n.effect.Writes&(1<<operand) != 0 {
 				n.in[operand].root.overwritten()
 			}
 		}

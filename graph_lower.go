@@ -58,7 +58,7 @@ func (l *lowering) collect(outputs []*node, given func(*node) bool) error {
 			}
 			l.stack = l.stack[:len(l.stack)-1]
 			l.tensors = append(l.tensors, top.node)
-			inPlace = inPlace || top.node.writes != 0
+			inPlace = inPlace || top.node.effect.Writes != 0
 		}
 	}
 	if len(l.tensors) > maxGraphSize {
@@ -102,12 +102,12 @@ func (l *lowering) enter(n *node) {
 func (v *visit) advance(given func(*node) bool) *node {
 	n := v.node
 	if v.slot == 0 && !n.isLeaf() && given(n) {
-		if v.slot = len(n.slots); n.root != n {
+		if v.slot = len(n.effect.Src); n.root != n {
 			return n.root
 		}
 	}
-	for v.slot < len(n.slots) {
-		operand := n.slots[v.slot]
+	for v.slot < len(n.effect.Src) {
+		operand := n.effect.Src[v.slot]
 		if v.slot++; operand >= 0 {
 			return n.in[operand]
 		}
@@ -161,8 +161,8 @@ func zeroed[E any](s []E, n int) []E {
 
 // link points a step at the operands of n.
 func (l *lowering) link(step *capi.Step, n *node) {
-	for slot, operand := range n.slots {
-		if operand == ops.Self {
+	for slot, operand := range n.effect.Src {
+		if operand == capi.Self {
 			step.Src[slot] = l.index[n]
 		}
 		if operand < 0 {
@@ -174,7 +174,7 @@ func (l *lowering) link(step *capi.Step, n *node) {
 		if n.viewOf == src {
 			l.readers[step.Src[slot]]++ // sharing its memory rules out fusing it away
 		}
-		if n.writes&(1<<operand) != 0 {
+		if n.effect.Writes&(1<<operand) != 0 {
 			l.changed[l.index[src.root]] = true
 		}
 	}
@@ -186,17 +186,17 @@ func (l *lowering) planChecks() {
 	l.checks = l.checks[:0]
 	previous := int32(-1) // the last step that is a graph node
 	for i, n := range l.tensors {
-		if !l.given[i] && n.indexOf >= 0 {
-			index := l.index[n.in[n.indexOf]]
+		if !l.given[i] && n.effect.IndexOf >= 0 {
+			index := l.index[n.in[n.effect.IndexOf]]
 			root := l.rootOf(int(index))
-			check := indexCheck{capi.Check{After: previous, Index: index, Limit: n.indexLimit}, i}
-			switch bound := l.tensors[root].bound; {
+			check := indexCheck{capi.Check{After: previous, Index: index, Limit: n.effect.IndexLimit}, i}
+			switch bound := l.tensors[root].effect.Bound; {
 			case l.changed[root]:
 				l.checks = append(l.checks, check)
 			case l.given[root]:
 				check.After = -1
 				l.checks = append(l.checks, check)
-			case bound == 0 || bound > n.indexLimit:
+			case bound == 0 || bound > n.effect.IndexLimit:
 				l.checks = append(l.checks, check)
 			}
 		}

@@ -18,7 +18,7 @@ type node struct {
 	fn     ops.Fn
 	args   ops.Args
 	in     [ops.MaxOperands]*node // in the order of the op's arguments
-	effect
+	effect capi.Effect
 	viewOf *node // the operand whose memory this node shares, or nil
 	root   *node // the node that owns that memory, or this one
 	offset int   // in bytes from the start of root
@@ -37,15 +37,6 @@ type node struct {
 	readyAt uint64 // the value is good if this is root.placings
 
 	lazy // in dynamic contexts only
-}
-
-// effect is what a node does to its operands, as in ops.Result.
-type effect struct {
-	slots      [ops.MaxOperands]int8
-	writes     uint8
-	indexOf    int8
-	indexLimit int
-	bound      int
 }
 
 // storage is the state of a root's memory.
@@ -67,7 +58,7 @@ var lastSerial atomic.Uint64
 func newNode(c *Context, desc capi.Desc) *node {
 	n := &node{ctx: c, gen: c.gen.Load(), serial: lastSerial.Add(1), desc: desc}
 	n.root = n
-	n.effect = effect{slots: [...]int8{-1, -1, -1, -1, -1}, indexOf: -1}
+	n.effect = capi.LeafEffect()
 	n.handle = &Tensor{node: n}
 	return n
 }
@@ -75,7 +66,7 @@ func newNode(c *Context, desc capi.Desc) *node {
 func (n *node) isLeaf() bool { return n.fn == ops.FnNone }
 
 // isView reports whether n only names the memory of its operand, and computes nothing.
-func (n *node) isView() bool { return n.viewOf != nil && n.writes == 0 }
+func (n *node) isView() bool { return n.viewOf != nil && n.effect.Writes == 0 }
 
 // source returns the leaf or result whose value the view n shows, or n.
 func (n *node) source() *node {

@@ -16,16 +16,45 @@ import (
 // MaxOperands is the most tensors that a builder takes.
 const MaxOperands = C.GG_MAX_OPERANDS
 
-// BuiltNode is the node that a builder made. Src and ViewOf hold operand
-// numbers, -1 for none, and -2 for the node itself.
-type BuiltNode struct {
-	Desc   Desc
-	Src    [MaxOperands]int8
-	ViewOf int8
+// Self stands in Effect.Src for the node itself, which ggml makes the second source of a cast.
+const Self = C.GG_SELF
+
+// Node describes a graph node: its result, and what it does with its operands.
+type Node struct {
+	Desc Desc
+	Effect
 }
 
-// BuildNode runs ggml's builder for the ops.Fn fn. custom is the kernel of the binding's own nodes.
-func BuildNode(fn int, in *[MaxOperands]*Desc, ints *[10]int, floats *[6]float32, custom unsafe.Pointer) (BuiltNode, error) {
+// Effect is what a node does with its operands, which it numbers in the order of its op's arguments.
+type Effect struct {
+	// Src gives, for each of ggml's source slots, an operand, Self, or -1.
+	Src [MaxOperands]int8
+
+	// Writes has bit i set if running the node changes operand i.
+	Writes uint8
+
+	// ViewOf is the operand whose memory the result shares, or -1.
+	ViewOf int8
+
+	// IndexOf is the operand whose entries must lie in [0, IndexLimit), or -1.
+	IndexOf    int8
+	IndexLimit int
+
+	// Offset is the distance in bytes from the start of operand ViewOf.
+	Offset int
+
+	// Bound, if positive, says that the result's entries lie in [0, Bound).
+	Bound int
+}
+
+// LeafEffect returns the effect of a node without operands.
+func LeafEffect() Effect {
+	return Effect{Src: [...]int8{-1, -1, -1, -1, -1}, ViewOf: -1, IndexOf: -1}
+}
+
+// BuildNode runs ggml's builder for the ops.Fn fn, which tells the Desc, Src and ViewOf of the node.
+// custom is the kernel of the binding's own nodes.
+func BuildNode(fn int, in *[MaxOperands]*Desc, ints *[10]int, floats *[6]float32, custom unsafe.Pointer) (Node, error) {
 	b := C.struct_gg_build{fn: C.int32_t(fn), custom_func: custom}
 	for k, d := range in {
 		if d != nil {
@@ -37,12 +66,11 @@ func BuildNode(fn int, in *[MaxOperands]*Desc, ints *[10]int, floats *[6]float32
 	*(*[6]float32)(unsafe.Pointer(&b.floats)) = *floats
 	if !C.gg_build(&b) {
 		failure := b.failure
-		return BuiltNode{}, aborted(fault.ErrShape, &failure)
+		return Node{}, aborted(fault.ErrShape, &failure)
 	}
-	return BuiltNode{
+	return Node{
 		Desc:   *(*Desc)(unsafe.Pointer(&b.node)),
-		Src:    *(*[MaxOperands]int8)(unsafe.Pointer(&b.src)),
-		ViewOf: int8(b.view_of),
+		Effect: Effect{Src: *(*[MaxOperands]int8)(unsafe.Pointer(&b.src)), ViewOf: int8(b.view_of), IndexOf: -1},
 	}, nil
 }
 

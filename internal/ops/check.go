@@ -75,25 +75,24 @@ func checkWritten(c *Call, s *spec, w int) (cont uint8, err error) {
 }
 
 // Build returns the node for a call that has passed Check.
-func Build(c *Call) (Result, error) {
+func Build(c *Call) (capi.Node, error) {
 	s := &specs[c.Fn]
-	r := Result{IndexOf: -1}
 	if s.view {
-		r.Src = [MaxOperands]int8{0, -1, -1, -1, -1}
+		r := capi.Node{Effect: capi.LeafEffect()}
+		r.Src[0], r.ViewOf = 0, 0
 		finish(c, &r)
 		r.Desc.Op = s.op.Linked().Number
 		return r, nil
 	}
-	node, err := capi.BuildNode(int(c.Fn), &c.In, &c.Ints, &c.Floats, accel.CustomFunc())
+	r, err := capi.BuildNode(int(c.Fn), &c.In, &c.Ints, &c.Floats, accel.CustomFunc())
 	if err != nil {
-		return Result{}, err
+		return capi.Node{}, err
 	}
-	r.Desc, r.Src, r.ViewOf = node.Desc, node.Src, node.ViewOf
 	if _, err := capi.NewDesc(r.Desc.Type, r.Desc.Ne); err != nil {
-		return Result{}, err
+		return capi.Node{}, err
 	}
 	if err := checkCounts(&r.Desc); err != nil {
-		return Result{}, err
+		return capi.Node{}, err
 	}
 	for i := range s.operands {
 		o, d := &s.operands[i], c.In[i]
@@ -101,10 +100,10 @@ func Build(c *Call) (Result, error) {
 			continue
 		}
 		if d.Len() == 0 && r.Desc.Len() > 0 && !s.empty {
-			return Result{}, shapeError("%s is empty, but the result %s is not", o.name, capi.Dims(r.Desc.Ne))
+			return capi.Node{}, shapeError("%s is empty, but the result %s is not", o.name, capi.Dims(r.Desc.Ne))
 		}
 		if err := checkCounts(d); err != nil {
-			return Result{}, err
+			return capi.Node{}, err
 		}
 		if o.written {
 			r.Writes |= 1 << i

@@ -9,9 +9,6 @@ import "github.com/ggml/ggml/internal/capi"
 // MaxOperands is the most tensors that an operation takes.
 const MaxOperands = capi.MaxOperands
 
-// Self stands in Result.Src for the node itself, which ggml makes the second source of a cast.
-const Self = -2
-
 // Ints holds an operation's integer arguments.
 type Ints = [10]int
 
@@ -45,27 +42,4 @@ type Call struct {
 type Place struct {
 	Block  uintptr // equal for operands that view one tensor; 0 if none else does
 	Offset int     // bytes from the start of that tensor
-}
-
-// Result describes the one graph node that a Call makes.
-type Result struct {
-	Desc capi.Desc
-
-	// Src gives, for each of ggml's source slots, an index into Call.In, Self, or -1.
-	Src [MaxOperands]int8
-
-	// ViewOf is the operand whose memory the result shares, or -1, and Offset
-	// is the distance in bytes from the start of that operand.
-	ViewOf int8
-	Offset int
-
-	// Writes has bit i set if running the node changes operand i.
-	Writes uint8
-
-	// IndexOf is the operand whose entries must lie in [0, IndexLimit), or -1.
-	IndexOf    int8
-	IndexLimit int
-
-	// Bound, if positive, says that the result's entries lie in [0, Bound).
-	Bound int
 }

@@ -24,7 +24,7 @@ func call(fn Fn, args Args, in ...*capi.Desc) *Call {
 	return c
 }
 
-func build(t testing.TB, c *Call) Result {
+func build(t testing.TB, c *Call) capi.Node {
 	t.Helper()
 	cont, err := Check(c)
 	require.NoError(t, err)
@@ -38,14 +38,14 @@ func TestResultsSayWhatANodeReadsAndWrites(t *testing.T) {
 	table, rows, ids := leaf(capi.F16, 8, 5), leaf(capi.F32, 8, 2), leaf(capi.I32, 2)
 
 	r := build(t, call(FnSetRows, Args{}, table, rows, ids))
-	assert.Equal(t, Result{Desc: r.Desc, Src: [5]int8{1, 2, 0, -1, -1}, ViewOf: 0, Writes: 1, IndexOf: 2, IndexLimit: 5}, r)
+	assert.Equal(t, capi.Effect{Src: [5]int8{1, 2, 0, -1, -1}, ViewOf: 0, Writes: 1, IndexOf: 2, IndexLimit: 5}, r.Effect)
 	assert.Equal(t, OpSetRows.Linked().Number, r.Desc.Op)
 
 	r = build(t, call(FnCast, Args{Ints: Ints{int(capi.F32)}}, table))
-	assert.Equal(t, Result{Desc: r.Desc, Src: [5]int8{0, Self, -1, -1, -1}, ViewOf: -1, IndexOf: -1}, r)
+	assert.Equal(t, capi.Effect{Src: [5]int8{0, capi.Self, -1, -1, -1}, ViewOf: -1, IndexOf: -1}, r.Effect)
 
 	r = build(t, call(FnView4D, Args{Ints: Ints{2, 2, 1, 1, 32, 64, 64, 12}}, rows))
-	assert.Equal(t, Result{Desc: r.Desc, Src: [5]int8{0, -1, -1, -1, -1}, Offset: 12, IndexOf: -1}, r)
+	assert.Equal(t, capi.Effect{Src: [5]int8{0, -1, -1, -1, -1}, Offset: 12, IndexOf: -1}, r.Effect)
 
 	assert.Equal(t, 8, build(t, call(FnArgmax, Args{}, rows)).Bound)
 }

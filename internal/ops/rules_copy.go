@@ -162,17 +162,17 @@ func checkGetRows(c *Call) error {
 	return first(c.hasDims(1, 3), c.agree(0, 2, 1, 1), c.agree(0, 3, 1, 2))
 }
 
-func indexSource(c *Call, r *Result) { r.IndexOf, r.IndexLimit = 1, c.In[0].Ne[1] }
+func indexSource(c *Call, r *capi.Node) { r.IndexOf, r.IndexLimit = 1, c.In[0].Ne[1] }
 
 func checkGetRowsBack(c *Call) error {
 	return first(c.hasDims(0, 2), c.hasDims(1, 1), c.hasDims(2, 2), c.agree(0, 0, 2, 0), c.agree(0, 1, 1, 0))
 }
 
-func indexResult(_ *Call, r *Result) { r.IndexOf, r.IndexLimit = 1, r.Desc.Ne[1] }
+func indexResult(_ *Call, r *capi.Node) { r.IndexOf, r.IndexLimit = 1, r.Desc.Ne[1] }
 
 func checkSetRows(c *Call) error {
 	return first(c.agree(0, 0, 1, 0), c.agree(0, 2, 1, 2), c.agree(0, 3, 1, 3),
 		c.hasDims(2, 3), c.agree(1, 1, 2, 0), c.divides(2, 1, 1, 2), c.divides(2, 2, 1, 3))
 }
 
-func indexTarget(c *Call, r *Result) { r.IndexOf, r.IndexLimit = 2, c.In[0].Ne[1] }
+func indexTarget(c *Call, r *capi.Node) { r.IndexOf, r.IndexLimit = 2, c.In[0].Ne[1] }

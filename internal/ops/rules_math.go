@@ -86,7 +86,7 @@ func checkArgsort(c *Call) error { return c.oneOf(0, sortOrders) }
 
 func checkTopK(c *Call) error { return c.between(0, 1, c.In[0].Ne[0]) }
 
-func boundByRow(c *Call, r *Result) { r.Bound = c.In[0].Ne[0] }
+func boundByRow(c *Call, r *capi.Node) { r.Bound = c.In[0].Ne[0] }
 
 // ggml's kernel miscounts the rows of anything but a matrix.
 func checkCountEqual(c *Call) error { return first(c.alike(0, 1), c.hasDims(0, 2)) }
@@ -113,7 +113,7 @@ func checkMulMatID(c *Call) error {
 	return first(c.rowProducts(), c.hasDims(0, 3), c.hasDims(1, 3), c.hasDims(2, 2), c.agree(2, 1, 1, 2), c.divides(1, 1, 2, 0))
 }
 
-func indexExperts(c *Call, r *Result) { r.IndexOf, r.IndexLimit = 2, c.In[0].Ne[2] }
+func indexExperts(c *Call, r *capi.Node) { r.IndexOf, r.IndexLimit = 2, c.In[0].Ne[2] }
 
 func checkOutProd(c *Call) error {
 	a, b := c.In[0], c.In[1]

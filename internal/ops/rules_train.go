@@ -1,5 +1,7 @@
 package ops
 
+import "github.com/ggml/ggml/internal/capi"
+
 // The rules of losses, optimizer steps and sparse products. A sparse pattern
 // has been validated by its owner, so only its fit with the dense operands is left.
 
@@ -35,6 +37,6 @@ func checkCSRSample(c *Call) error { return c.rowsOfPattern(0, 1) }
 // that their kernels overwrite before reading. It never reuses an operand with
 // two consumers, so that operand is listed again in a spare source slot.
 
-func keepFirst(_ *Call, r *Result) { r.Src[2] = 0 }
+func keepFirst(_ *Call, r *capi.Node) { r.Src[2] = 0 }
 
-func keepSecond(_ *Call, r *Result) { r.Src[2] = 1 }
+func keepSecond(_ *Call, r *capi.Node) { r.Src[2] = 1 }

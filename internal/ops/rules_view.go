@@ -20,7 +20,7 @@ func checkReshape(c *Call) error {
 	}
 }
 
-func reshape(c *Call, r *Result) {
+func reshape(c *Call, r *capi.Node) {
 	r.Desc = (&capi.Desc{Type: c.In[0].Type, Ne: c.shape()}).Packed()
 }
 
@@ -30,7 +30,7 @@ func checkView(c *Call) error {
 	if err = first(err, c.wholeElements(4, a.Type)); err != nil {
 		return err
 	}
-	var r Result
+	var r capi.Node
 	view(c, &r)
 	d, size := &r.Desc, a.NBytes()
 	if r.Offset+d.PackedSize() > size || d.Len() > 0 && !within(d, r.Offset, size) {
@@ -39,14 +39,14 @@ func checkView(c *Call) error {
 	return nil
 }
 
-func view(c *Call, r *Result) {
+func view(c *Call, r *capi.Node) {
 	t := c.In[0].Type
 	r.Offset = c.Ints[7]
 	r.Desc = capi.Desc{Type: t, Ne: c.shape(), Nb: [4]int{t.Size(), c.Ints[4], c.Ints[5], c.Ints[6]}}
 	r.Desc.Params[0], r.Desc.Params[1] = int32(r.Offset), int32(r.Offset>>32) //nolint:gosec // the halves of a size_t
 }
 
-func viewAll(c *Call, r *Result) {
+func viewAll(c *Call, r *capi.Node) {
 	a := c.In[0]
 	r.Desc = capi.Desc{Type: a.Type, Ne: a.Ne, Nb: a.Nb}
 }
@@ -67,7 +67,7 @@ func checkPermute(c *Call) error {
 	return nil
 }
 
-func permute(c *Call, r *Result) {
+func permute(c *Call, r *capi.Node) {
 	a := c.In[0]
 	r.Desc.Type = a.Type
 	for i, axis := range c.shape() {
@@ -75,7 +75,7 @@ func permute(c *Call, r *Result) {
 	}
 }
 
-func transpose(c *Call, r *Result) {
+func transpose(c *Call, r *capi.Node) {
 	viewAll(c, r)
 	d := &r.Desc
 	d.Ne[0], d.Ne[1], d.Nb[0], d.Nb[1] = d.Ne[1], d.Ne[0], d.Nb[1], d.Nb[0]

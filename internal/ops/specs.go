@@ -2,6 +2,8 @@
 
 package ops
 
+import "github.com/ggml/ggml/internal/capi"
+
 var specs = [NumFns]spec{
 	FnNone: {name: "None"},
 	FnAdd: {name: "Add", op: OpAdd, operands: []operand{
@@ -607,7 +609,7 @@ func checkRules(c *Call) error {
 	return nil
 }
 
-func finish(c *Call, r *Result) {
+func finish(c *Call, r *capi.Node) {
 	switch c.Fn {
 	case FnArgmax, FnArgsort, FnTopK:
 		boundByRow(c, r)

@@ -41,13 +41,14 @@ func opFile() string {
 // switches, as a call through a func value would move every Call to the heap.
 func specsFile(fns []function) string {
 	var t text
-	t.line("package ops\n\nvar specs = [NumFns]spec{\nFnNone: {name: \"None\"},")
+	t.line("package ops\n\nimport %q\n", "github.com/ggml/ggml/internal/capi")
+	t.line("var specs = [NumFns]spec{\nFnNone: {name: \"None\"},")
 	for _, f := range fns {
 		t.line("Fn%s: {%s},", f.goName, f.spec())
 	}
 	t.line("}\n\nfunc checkRules(c *Call) error {")
 	t.dispatch(fns, func(f function) string { return f.check }, "return %s(c)")
-	t.line("return nil\n}\n\nfunc finish(c *Call, r *Result) {")
+	t.line("return nil\n}\n\nfunc finish(c *Call, r *capi.Node) {")
 	t.dispatch(fns, func(f function) string { return f.finish }, "%s(c, r)")
 	t.line("}")
 	return t.String()
