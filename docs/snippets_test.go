@@ -37,10 +37,10 @@ func matched(snippet, file []string) (n int) {
 }
 
 func TestEverySnippetIsAnExcerptOfCompiledCode(t *testing.T) {
-	module := os.DirFS("..")
+	tree := os.DirFS("..")
 	var sources [][]string
 	pages := map[string]string{}
-	require.NoError(t, fs.WalkDir(module, ".", func(name string, entry fs.DirEntry, err error) error {
+	require.NoError(t, fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {
 			return err
 		}
@@ -51,7 +51,7 @@ func TestEverySnippetIsAnExcerptOfCompiledCode(t *testing.T) {
 		if !isPage && path.Ext(name) != ".go" {
 			return nil
 		}
-		text, err := fs.ReadFile(module, name)
+		text, err := fs.ReadFile(tree, name)
 		if isPage {
 			pages[name] = string(text)
 		} else if lines := codeLines(string(text)); !slices.Contains(lines, "//go:build ignore") {
