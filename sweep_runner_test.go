@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml/internal/ops"
+	"github.com/ggml/ggml/internal/test/opcases"
 )
 
 // inChildProcess runs body in a copy of the test binary, so that an abort fails one test and names its case.
@@ -62,37 +63,37 @@ func newSweep(t *testing.T) *sweep {
 
 // variant is a case with a type, data and a layout for each operand.
 type variant struct {
-	sweepCase
+	opcases.Case
 	types   []Type
 	data    [][]byte
 	layouts [ops.MaxOperands]int
 }
 
 func (v variant) String() string {
-	s := fmt.Sprint(v.fn, v.args)
-	for i, o := range v.in {
-		s += fmt.Sprintf(" %v%v %s;", v.types[i], o.ne, sweepLayouts[v.layouts[i]].name)
+	s := fmt.Sprint(v.Fn, v.Args)
+	for i, o := range v.In {
+		s += fmt.Sprintf(" %v%v %s;", v.types[i], o.Ne, sweepLayouts[v.layouts[i]].name)
 	}
 	return s
 }
 
 // typed gives typ to the operands that have a bit in mask, and F32 to the others that are not integers.
-func (s *sweep) typed(call sweepCase, typ Type, mask int) (v variant, ok bool) {
-	v.sweepCase = call
-	for i, o := range call.in {
+func (s *sweep) typed(call opcases.Case, typ Type, mask int) (v variant, ok bool) {
+	v.Case = call
+	for i, o := range call.In {
 		t := TypeF32
 		switch {
-		case o.ints != nil:
+		case o.Ints != nil:
 			t = TypeI32
 		case mask>>i&1 != 0:
 			t = typ
 		}
-		if o.ne[0]%t.BlckSize() != 0 {
+		if o.Ne[0]%t.BlckSize() != 0 {
 			return v, false
 		}
-		data := bytesOf(o.ints)
-		if o.ints == nil {
-			key := sampleKey{t, o.ne[0] * o.ne[1] * o.ne[2] * o.ne[3], uint64(i)}
+		data := bytesOf(o.Ints)
+		if o.Ints == nil {
+			key := sampleKey{t, o.Ne[0] * o.Ne[1] * o.Ne[2] * o.Ne[3], uint64(i)}
 			if s.samples[key] == nil {
 				s.samples[key] = key.data()
 			}
@@ -112,12 +113,12 @@ type built struct {
 
 // build returns false if the variant is refused, which must be with a typed error.
 func (s *sweep) build(c *Context, v variant) (built, bool) {
-	b, in := built{variant: v}, make([]*Tensor, len(v.in))
-	for i, o := range v.in {
-		b.operands = append(b.operands, sweepLayouts[v.layouts[i]].lay(s.t, c, v.types[i], o.ne, v.data[i]))
+	b, in := built{variant: v}, make([]*Tensor, len(v.In))
+	for i, o := range v.In {
+		b.operands = append(b.operands, sweepLayouts[v.layouts[i]].lay(s.t, c, v.types[i], o.Ne, v.data[i]))
 		in[i] = b.operands[i].view
 	}
-	b.result = c.apply(v.fn, v.args, in...)
+	b.result = c.apply(v.Fn, v.Args, in...)
 	err := b.result.Err()
 	kinds := []error{nil, ErrShape, ErrType, ErrUnsupported, ErrOverlap, ErrNoMemory}
 	require.True(s.t, slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) }), "%v: %v", v, err)
@@ -151,7 +152,7 @@ func (s *sweep) reference(v variant) (want []float32, ok bool) {
 	}
 	require.NoError(s.t, err, v)
 	want = numbersOf(s.t, call.result)
-	s.computed[v.fn] += min(len(want), 1)
+	s.computed[v.Fn] += min(len(want), 1)
 	return want, true
 }
 
@@ -207,7 +208,7 @@ func (v variant) tolerance() float64 {
 		return 0.1
 	case slices.Contains(v.types, TypeBF16):
 		return 0.03
-	case slices.Contains(v.types, TypeF16) || v.fn.Op() == ops.OpUnary || v.fn.Op() == ops.OpGlu:
+	case slices.Contains(v.types, TypeF16) || v.Fn.Op() == ops.OpUnary || v.Fn.Op() == ops.OpGlu:
 		return 5e-3
 	default:
 		return 1e-4
@@ -231,7 +232,7 @@ func layoutsOf(n int) [][ops.MaxOperands]int {
 }
 
 // checkTypes gives each type to the first operand, to the second, and to all; and F16 to masks.
-func (s *sweep) checkTypes(call sweepCase, types []Type, layouts [][ops.MaxOperands]int) {
+func (s *sweep) checkTypes(call opcases.Case, types []Type, layouts [][ops.MaxOperands]int) {
 	seen := map[string]bool{}
 	for _, typ := range types {
 		for _, mask := range []int{0b1, 0b10, 0b110, 0b1000, 0b1110, 0b11111} {

@@ -12,14 +12,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml/internal/ops"
+	"github.com/ggml/ggml/internal/test/opcases"
 )
 
 func TestSweepOfTypesAndLayouts(t *testing.T) {
 	inChildProcess(t, func() {
 		s := newSweep(t)
 		types := []Type{TypeF32, TypeF16, TypeBF16, TypeI32, TypeI16, TypeI8, TypeF64, TypeQ4_0, TypeQ8_0}
-		for _, call := range casesOfShape([4]int{32, 3, 2, 2}) {
-			s.checkTypes(call, types, layoutsOf(len(call.in)))
+		for _, call := range opcases.OfShape([4]int{32, 3, 2, 2}) {
+			s.checkTypes(call, types, layoutsOf(len(call.In)))
 		}
 		for fn := ops.FnNone + 1; fn < ops.NumFns; fn++ {
 			// A view names memory and not elements, so it has no counterpart on another layout.
@@ -33,8 +34,8 @@ func TestSweepOfThinAndEmptyShapes(t *testing.T) {
 	inChildProcess(t, func() {
 		s := newSweep(t)
 		for _, ne := range [][4]int{{1, 3, 2, 2}, {6, 1, 2, 2}, {6, 3, 1, 2}, {6, 1, 1, 2}, {0, 3, 2, 2}, {6, 0, 2, 2}, {6, 3, 0, 2}, {6, 3, 2, 0}} {
-			for _, call := range casesOfShape(ne) {
-				s.checkTypes(call, []Type{TypeF32}, layoutsOf(len(call.in)))
+			for _, call := range opcases.OfShape(ne) {
+				s.checkTypes(call, []Type{TypeF32}, layoutsOf(len(call.In)))
 			}
 		}
 	})
@@ -44,7 +45,7 @@ func TestSweepOfThinAndEmptyShapes(t *testing.T) {
 func TestSweepOfLargerShapes(t *testing.T) {
 	inChildProcess(t, func() {
 		s := newSweep(t)
-		for _, call := range casesOfShape([4]int{64, 67, 2, 1}) {
+		for _, call := range opcases.OfShape([4]int{64, 67, 2, 1}) {
 			s.checkTypes(call, []Type{TypeF32, TypeF16, TypeQ8_0}, [][ops.MaxOperands]int{{}, {0, 1}, {4, 4, 4}})
 		}
 	})
@@ -53,8 +54,8 @@ func TestSweepOfLargerShapes(t *testing.T) {
 func TestSweepOfBlockFormats(t *testing.T) {
 	inChildProcess(t, func() {
 		s := newSweep(t)
-		for _, call := range casesOfShape([4]int{256, 2, 1, 1}) {
-			if takesBlocks(call.fn) {
+		for _, call := range opcases.OfShape([4]int{256, 2, 1, 1}) {
+			if takesBlocks(call.Fn) {
 				s.checkTypes(call, blockFormats(), [][ops.MaxOperands]int{{4}})
 			}
 		}
@@ -76,12 +77,12 @@ func TestSweepOfNonFiniteData(t *testing.T) {
 		s, random := newSweep(t), rand.New(rand.NewPCG(3, 4))
 		inf := float32(math.Inf(1))
 		extremes := []float32{float32(math.NaN()), inf, -inf, math.MaxFloat32, -math.MaxFloat32, 1e-45, 1e-38, 0, 1}
-		for _, call := range casesOfShape([4]int{256, 9, 1, 1}) {
+		for _, call := range opcases.OfShape([4]int{256, 9, 1, 1}) {
 			types, mask := []Type{TypeF32}, 0b1
-			if call.fn == ops.FnCpy {
+			if call.Fn == ops.FnCpy {
 				mask = 0b10
 			}
-			if takesBlocks(call.fn) {
+			if takesBlocks(call.Fn) {
 				types = append(types, blockFormats()...)
 			}
 			for _, typ := range types {
@@ -124,23 +125,23 @@ func TestSweepOfBadArguments(t *testing.T) {
 		s, random := newSweep(t), rand.New(rand.NewPCG(1, 2))
 		wild := []int{-1, 0, 1, 2, 3, 5, 8, 40, 1 << 31, 1<<31 - 1, -1 << 31, 1<<32 + 1, math.MaxInt, math.MinInt}
 		wildFloats := []float32{-1, 0, 1, 3}
-		for _, sound := range casesOfShape([4]int{6, 3, 2, 2}) {
-			if sound.fn.Op() == ops.OpCustom && len(sound.in) > 2 || sound.fn == ops.FnGather {
+		for _, sound := range opcases.OfShape([4]int{6, 3, 2, 2}) {
+			if sound.Fn.Op() == ops.OpCustom && len(sound.In) > 2 || sound.Fn == ops.FnGather {
 				continue // a sparse pattern is checked when it is made
 			}
 			for range 30 {
 				call := sound
-				call.in = slices.Clone(sound.in)
-				switch k := random.IntN(len(call.in) + 3); {
-				case k < len(call.in):
-					call.in[k].ne[random.IntN(4)] = random.IntN(8)
-					if call.in[k].ints != nil {
-						call.in[k] = counting(5, call.in[k].ne[:]...)
+				call.In = slices.Clone(sound.In)
+				switch k := random.IntN(len(call.In) + 3); {
+				case k < len(call.In):
+					call.In[k].Ne[random.IntN(4)] = random.IntN(8)
+					if call.In[k].Ints != nil {
+						call.In[k] = opcases.Counting(5, call.In[k].Ne[:]...)
 					}
-				case k == len(call.in):
-					call.args.Floats[random.IntN(3)] = wildFloats[random.IntN(len(wildFloats))]
+				case k == len(call.In):
+					call.Args.Floats[random.IntN(3)] = wildFloats[random.IntN(len(wildFloats))]
 				default:
-					call.args.Ints[random.IntN(9)] = wild[random.IntN(len(wild))]
+					call.Args.Ints[random.IntN(9)] = wild[random.IntN(len(wild))]
 				}
 				if v, ok := s.typed(call, TypeF32, 0); ok {
 					s.check(v, [][ops.MaxOperands]int{{}})
@@ -152,7 +153,7 @@ func TestSweepOfBadArguments(t *testing.T) {
 
 // eachSoundCall calls f with every F32 case that is accepted, and its result.
 func (s *sweep) eachSoundCall(f func(v variant, want []float32)) {
-	for _, call := range casesOfShape([4]int{6, 3, 2, 2}) {
+	for _, call := range opcases.OfShape([4]int{6, 3, 2, 2}) {
 		v, _ := s.typed(call, TypeF32, 0)
 		if want, ok := s.reference(v); ok {
 			f(v, want)
@@ -172,14 +173,14 @@ func TestSweepUnderAnAllocator(t *testing.T) {
 		defer c.Free()
 		s.eachSoundCall(func(v variant, want []float32) {
 			for name, backend := range s.threaded {
-				for temporary := range v.in {
+				for temporary := range v.In {
 					require.NoError(t, c.Reset())
-					in := make([]*Tensor, len(v.in))
-					for i, o := range v.in {
-						in[i] = sweepLayouts[0].lay(t, s.c, v.types[i], o.ne, v.data[i]).view
+					in := make([]*Tensor, len(v.In))
+					for i, o := range v.In {
+						in[i] = sweepLayouts[0].lay(t, s.c, v.types[i], o.Ne, v.data[i]).view
 					}
 					in[temporary] = c.Dup(in[temporary])
-					y := c.Dup(c.apply(v.fn, v.args, in...))
+					y := c.Dup(c.apply(v.Fn, v.Args, in...))
 					g, err := c.BuildForwardExpand(y)
 					require.NoError(t, errors.Join(err, allocator.AllocGraph(g), backend.GraphCompute(g)), v)
 					s.expect(built{variant: v, result: y}, fmt.Sprintf("%s, with operand %d temporary", name, temporary), want)
@@ -196,7 +197,7 @@ func TestSweepInADynamicContext(t *testing.T) {
 		require.NoError(t, err)
 		defer c.Free()
 		s.eachSoundCall(func(v variant, want []float32) {
-			for _, v.layouts = range layoutsOf(len(v.in)) {
+			for _, v.layouts = range layoutsOf(len(v.In)) {
 				if call, ok := s.build(c, v); ok {
 					s.expect(call, "dynamic", want)
 				}
