@@ -290,12 +290,11 @@ func onPlateau(monitor OptMonitor, mode OptMode, patience int, minDelta float64,
 	if mode == OptModeMax || mode == OptModeAuto && (monitor == OptMonitorValAccuracy || monitor == OptMonitorTrainAccuracy) {
 		sign = -1
 	}
-	var best float64
-	var waited int
+	plateau := fit.NewPlateau(patience, minDelta)
 	return OptCallback{
 		OnEpochBegin: func(s *OptFitState) error {
 			if s.Epoch == 1 {
-				best, waited = math.Inf(1), 0
+				plateau = fit.NewPlateau(patience, minDelta)
 			}
 			if monitor < OptMonitorValLoss || monitor > OptMonitorTrainAccuracy || mode < OptModeAuto || mode > OptModeMax {
 				return fault.New(ErrUnsupported, "there is no monitor %d with mode %d", monitor, mode)
@@ -303,14 +302,7 @@ func onPlateau(monitor OptMonitor, mode OptMode, patience int, minDelta float64,
 			return nil
 		},
 		OnEpochEnd: func(s *OptFitState) error {
-			switch value := sign * s.Log.figure(monitor); {
-			case math.IsNaN(value):
-			case value < best-minDelta:
-				best, waited = value, 0
-			case waited+1 < patience:
-				waited++
-			default:
-				waited = 0
+			if value := sign * s.Log.figure(monitor); !math.IsNaN(value) && plateau.Observe(value) {
 				return act(s)
 			}
 			return nil
@@ -356,10 +348,8 @@ func ScheduleStepDecay(stepSize int, gamma float64) OptCallback {
 		if stepSize < 1 {
 			return fault.New(ErrShape, "the step size is %d and must be at least 1", stepSize)
 		}
-		if s.Epoch == 1 || (s.Epoch-1)%stepSize != 0 {
-			return nil
-		}
-		return s.Opt.SetLR(s.Opt.LR() * gamma)
+		done := s.Epoch - 1
+		return s.Opt.SetLR(fit.StepDecay(s.Opt.LR(), gamma, stepSize, max(done-1, 0), done))
 	}}
 }
 
@@ -379,7 +369,7 @@ func ScheduleCosineDecay(etaMin float64, tMax int) OptCallback {
 		if s.Epoch == 1 {
 			etaMax = s.Opt.LR()
 		}
-		return s.Opt.SetLR(etaMin + (etaMax-etaMin)*(1+math.Cos(math.Pi*float64(s.Epoch-1)/float64(length)))/2)
+		return s.Opt.SetLR(fit.Cosine(etaMax, etaMin, float64(s.Epoch-1)/float64(length)))
 	}}
 }
 

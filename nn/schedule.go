@@ -1,6 +1,10 @@
 package nn
 
-import "math"
+import (
+	"math"
+
+	"github.com/ggml/ggml/internal/base/fit"
+)
 
 // Schedules and early stopping are functions of the history alone, so a resumed run needs no state of theirs.
 
@@ -30,19 +34,6 @@ func (m Monitor) badness(e Epoch) float64 {
 	return math.NaN()
 }
 
-// stalls returns, for each epoch, how many in a row have failed to beat the best by more than minDelta.
-func (m Monitor) stalls(past History, minDelta float64) []int {
-	counts := make([]int, len(past))
-	best, stalled := math.Inf(1), 0
-	for i, e := range past {
-		if stalled++; m.badness(e) < best-minDelta {
-			best, stalled = m.badness(e), 0
-		}
-		counts[i] = stalled
-	}
-	return counts
-}
-
 // EarlyStopping ends a run once patience epochs in a row have not improved the
 // monitored figure by more than minDelta. It is ggml_callback_early_stopping for models.
 func EarlyStopping(monitor Monitor, patience int, minDelta float64) FitOption {
@@ -50,7 +41,11 @@ func EarlyStopping(monitor Monitor, patience int, minDelta float64) FitOption {
 		f.require(patience > 0 && minDelta >= 0, "EarlyStopping needs a positive patience and a minDelta of 0 or more")
 		f.monitors = append(f.monitors, monitor)
 		f.stoppers = append(f.stoppers, func(past History) bool {
-			return len(past) > 0 && monitor.stalls(past, minDelta)[len(past)-1] >= patience
+			plateau := fit.NewPlateau(patience, minDelta)
+			for _, e := range past {
+				plateau.Observe(monitor.badness(e))
+			}
+			return plateau.Reached()
 		})
 	})
 }
@@ -73,7 +68,7 @@ func schedule(ok bool, problem string, rate func(base float64, past History) flo
 // It is ggml_schedule_step_decay for models.
 func StepDecay(stepSize int, gamma float64) FitOption {
 	return schedule(stepSize > 0 && gamma > 0, "StepDecay needs a positive step size and gamma",
-		func(base float64, past History) float64 { return base * math.Pow(gamma, float64(len(past)/stepSize)) })
+		func(base float64, past History) float64 { return fit.StepDecay(base, gamma, stepSize, 0, len(past)) })
 }
 
 // CosineDecay lowers the learning rate along half a cosine, to reach minRate
@@ -81,8 +76,7 @@ func StepDecay(stepSize int, gamma float64) FitOption {
 func CosineDecay(epochs int, minRate float64) FitOption {
 	return schedule(epochs > 0 && minRate >= 0, "CosineDecay needs a positive number of epochs and a rate of 0 or more",
 		func(base float64, past History) float64 {
-			elapsed := min(1, float64(len(past))/float64(epochs))
-			return minRate + (base-minRate)*(1+math.Cos(math.Pi*elapsed))/2
+			return fit.Cosine(base, minRate, min(1, float64(len(past))/float64(epochs)))
 		})
 }
 
@@ -92,8 +86,9 @@ func CosineDecay(epochs int, minRate float64) FitOption {
 func ReduceOnPlateau(monitor Monitor, factor float64, patience int, minRate float64) FitOption {
 	return schedule(factor > 0 && factor < 1 && patience > 0, "ReduceOnPlateau needs a factor between 0 and 1 and a positive patience",
 		func(rate float64, past History) float64 {
-			for _, stalled := range monitor.stalls(past, 1e-4) {
-				if stalled > 0 && stalled%patience == 0 {
+			plateau := fit.NewPlateau(patience, 1e-4)
+			for _, e := range past {
+				if plateau.Observe(monitor.badness(e)) {
 					rate = min(rate, max(rate*factor, minRate))
 				}
 			}
