@@ -78,7 +78,7 @@ type optConfig struct {
 }
 
 func optDefaults() optConfig {
-	return optConfig{optimizerConfig{rate: 1e-3, beta1: 0.9, beta2: 0.999, epsilon: 1e-8}, fit.DefaultSeed}
+	return optConfig{adamDefaults, fit.DefaultSeed}
 }
 
 func (option OptimizerOption) applyToOpt(c *optConfig) {
@@ -105,13 +105,14 @@ type Opt struct {
 	optimizer OptOptimizerType
 	period    int
 	static    bool
-	stepper   *Optimizer // has the hyperparameters and the count of steps, but no parameters
+	rule      updateRule
 	shuffler  *fit.Shuffler
 
 	nodes *Context // the ops of model
 	model *optModel
 	feed  *optFeed
 	state map[*node]optParamState
+	store *staticState // holds the tensors of state
 
 	ready       OptBuildType // what Alloc has prepared, or 0
 	accumulated int          // batches since the last update
@@ -136,10 +137,9 @@ func OptInit(s *Sched, lossType OptLossType, optimizer OptOptimizerType, period 
 	o := &Opt{
 		sched: s, lossType: lossType, optimizer: optimizer, period: period,
 		static:   c != nil || inputs != nil || outputs != nil,
-		stepper:  &Optimizer{config: config.optimizerConfig, adam: optimizer == OptOptimizerTypeAdamW, static: newStaticStepper()},
-		shuffler: fit.NewShuffler(config.seed), nodes: newUnbounded(), state: make(map[*node]optParamState),
+		rule:     updateRule{optimizerConfig: config.optimizerConfig, adam: optimizer == OptOptimizerTypeAdamW},
+		shuffler: fit.NewShuffler(config.seed), nodes: newUnbounded(), state: make(map[*node]optParamState), store: newStaticState(),
 	}
-	o.stepper.ctx = o.stepper.static.state
 	if err := o.open(c, inputs, outputs); err != nil {
 		o.release()
 		return nil, newError(err)
@@ -153,12 +153,12 @@ func (o *Opt) open(c *Context, inputs, outputs *Tensor) error {
 		return fault.New(ErrUnsupported, "%d is not a loss type", o.lossType)
 	case o.optimizer != OptOptimizerTypeAdamW && o.optimizer != OptOptimizerTypeSGD:
 		return fault.New(ErrUnsupported, "%d is not an optimizer type", o.optimizer)
-	case o.optimizer == OptOptimizerTypeAdamW && o.stepper.config.momentum != 0:
+	case o.optimizer == OptOptimizerTypeAdamW && o.rule.momentum != 0:
 		return fault.New(ErrUnsupported, "Momentum is for SGD; AdamW takes Betas")
 	case o.period < 1:
 		return fault.New(ErrShape, "the period is %d and must be at least 1", o.period)
 	}
-	if err := cmp.Or(o.sched.check(), o.stepper.config.check()); err != nil || !o.static {
+	if err := cmp.Or(o.sched.check(), o.rule.check()); err != nil || !o.static {
 		return err
 	}
 	if err := o.setModel(c, nil, inputs, outputs); err != nil {
@@ -189,7 +189,7 @@ func (o *Opt) Free() { _ = o.locked(func() error { o.release(); return nil }) }
 func (o *Opt) release() {
 	o.nodes.Free()
 	o.feed.free()
-	o.stepper.Free()
+	o.store.free()
 	o.sched, o.model = nil, nil
 }
 
@@ -199,7 +199,7 @@ func (o *Opt) Reset(optimizer bool) error {
 	return newError(o.locked(func() error {
 		o.accumulated, o.ready = 0, 0
 		if optimizer {
-			o.stepper.steps = 0
+			o.rule.steps = 0
 		}
 		return o.clearState(optimizer)
 	}))
@@ -218,13 +218,13 @@ func (o *Opt) OptimizerType() OptOptimizerType {
 
 // LR returns the learning rate, or 0 once the Opt is freed (ggml_opt_get_lr).
 func (o *Opt) LR() (lr float64) {
-	_ = o.locked(func() error { lr = o.stepper.LR(); return nil })
+	_ = o.locked(func() error { lr = o.rule.rate; return nil })
 	return lr
 }
 
 // SetLR sets the learning rate of the updates to come (ggml_opt_set_lr).
 func (o *Opt) SetLR(lr float64) error {
-	return newError(o.locked(func() error { return o.stepper.SetLR(lr) }))
+	return newError(o.locked(func() error { return o.rule.setRate(lr) }))
 }
 
 // tensor returns a tensor of the model, nil if there is no model yet, or an error-carrying one.
@@ -341,7 +341,7 @@ func (o *Opt) eval(ctx context.Context, result *OptResult, size int, batch fit.B
 		return err
 	}
 	if build == OptBuildTypeOpt {
-		if err := o.sched.backends[0].TensorSetAsync(o.feed.settings, o.stepper.settings(), 0); err != nil {
+		if err := o.sched.backends[0].TensorSetAsync(o.feed.settings, o.rule.settings(), 0); err != nil {
 			return err
 		}
 	}
@@ -351,7 +351,7 @@ func (o *Opt) eval(ctx context.Context, result *OptResult, size int, batch fit.B
 	}
 	switch build {
 	case OptBuildTypeOpt:
-		o.stepper.steps++
+		o.rule.steps++
 		o.accumulated = 0
 	case OptBuildTypeGrad:
 		o.accumulated++

@@ -126,7 +126,7 @@ func (o *Opt) update(param *node, grad *Tensor, state optParamState) (*Tensor, e
 	}
 	var step *node
 	err := o.nodes.locked(func() (err error) {
-		step, err = o.stepper.buildStep(o.nodes, param, grad.node, state.moments, o.feed.settings.node)
+		step, err = o.rule.build(o.nodes, param, grad.node, state.moments, o.feed.settings.node)
 		return err
 	})
 	return o.nodes.wrap(step), err
@@ -155,7 +155,7 @@ func (o *Opt) fitFeed(shape [4]int) error {
 	o.feed.free()
 	o.feed = nil
 	c := newUnbounded()
-	f := &optFeed{ctx: c, shape: shape, settings: c.NewTensor1D(TypeF32, len(o.stepper.settings()))}
+	f := &optFeed{ctx: c, shape: shape, settings: c.NewTensor1D(TypeF32, len(o.rule.settings()))}
 	if o.lossType.hasLabels() {
 		f.labels = c.newLeaf(TypeF32, shape)
 	}
@@ -213,9 +213,9 @@ func (o *Opt) stateOf(param *node) (optParamState, error) {
 	if ok {
 		return state, nil
 	}
-	home, err := o.stepper.homeOf(param.handle)
+	home, err := o.store.backendFor(param.handle)
 	beside := func() *Tensor {
-		t := o.stepper.ctx.DupTensor(param.handle)
+		t := o.store.ctx.DupTensor(param.handle)
 		if err == nil {
 			err = t.Place(home)
 		}
@@ -224,10 +224,8 @@ func (o *Opt) stateOf(param *node) (optParamState, error) {
 	if o.period > 1 {
 		state.sum = beside()
 	}
-	if o.stepper.adam {
-		state.moments = []*Tensor{beside(), beside()}
-	} else if o.stepper.config.momentum != 0 {
-		state.moments = []*Tensor{beside()}
+	for range o.rule.nStates() {
+		state.moments = append(state.moments, beside())
 	}
 	if err == nil {
 		o.state[param] = state

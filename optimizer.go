@@ -15,13 +15,14 @@ import (
 // live. They are all of one dynamic context, or all of static ones.
 type Optimizer struct {
 	mu     sync.Mutex
-	config optimizerConfig
-	adam   bool
-	steps  int
+	rule   updateRule
 	params []*Tensor
-	state  [][]*Tensor // for each parameter: Adam's two moments, or SGD's velocity, or nothing
+	state  [][]*Tensor // the rule's, for each parameter
 	ctx    *Context    // of the state; nil once the optimizer is freed
-	static *staticStepper
+
+	// These are nil for parameters of a dynamic context.
+	static  *staticState
+	scratch *Context // holds the graph of one step
 }
 
 // OptimizerOption configures [NewAdam] or [NewSGD].
@@ -66,24 +67,82 @@ func (c *optimizerConfig) check() error {
 	return nil
 }
 
+// adamDefaults is where the options of Adam, and of any Opt, start.
+var adamDefaults = optimizerConfig{rate: 1e-3, beta1: 0.9, beta2: 0.999, epsilon: 1e-8}
+
+// updateRule is the arithmetic of a step of Adam or SGD. An Optimizer runs it
+// when asked to, and an Opt makes it part of its graph.
+type updateRule struct {
+	optimizerConfig
+	adam  bool
+	steps int // taken so far
+}
+
+// nStates returns how many tensors the rule keeps for each parameter: Adam's two moments, SGD's velocity, or none.
+func (r *updateRule) nStates() int {
+	switch {
+	case r.adam:
+		return 2
+	case r.momentum != 0:
+		return 1
+	}
+	return 0
+}
+
+func (r *updateRule) setRate(rate float64) error {
+	config := r.optimizerConfig
+	config.rate = rate
+	err := config.check()
+	if err == nil {
+		r.rate = rate
+	}
+	return err
+}
+
+// settings returns the numbers that ggml's step kernels read, for the next step.
+func (r *updateRule) settings() []float32 {
+	if !r.adam {
+		return []float32{float32(r.rate), float32(r.decay)}
+	}
+	// The kernel forms 1 - beta in float32, so the corrections must use the same betas.
+	beta1, beta2 := float32(r.beta1), float32(r.beta2)
+	correction := func(beta float32) float32 { return float32(1 / (1 - math.Pow(float64(beta), float64(r.steps+1)))) }
+	return []float32{float32(r.rate), beta1, beta2, float32(r.epsilon), float32(r.decay), correction(beta1), correction(beta2)}
+}
+
+// build returns the node that updates param and its state in place, in the locked context c.
+func (r *updateRule) build(c *Context, param, grad *node, state []*Tensor, settings *node) (*node, error) {
+	if grad.desc.Ne != param.desc.Ne {
+		return nil, fault.New(ErrShape, "the gradient %v does not match the parameter %v", &grad.desc, &param.desc)
+	}
+	if r.adam {
+		return c.buildHidden(ops.FnOptStepAdamW, ops.Args{}, param, grad, state[0].current(), state[1].current(), settings)
+	}
+	if len(state) > 0 {
+		decayed, err := c.buildHidden(ops.FnScaleInplace, ops.Args{Floats: [6]float32{float32(r.momentum)}}, state[0].current())
+		if err != nil {
+			return nil, err
+		}
+		if grad, err = c.buildHidden(ops.FnAddInplace, ops.Args{}, decayed, grad); err != nil {
+			return nil, err
+		}
+	}
+	return c.buildHidden(ops.FnOptStepSGD, ops.Args{}, param, grad, settings)
+}
+
 // NewAdam returns the Adam optimizer of Kingma and Ba over tensors marked with [Tensor.SetParam].
 func NewAdam(params []*Tensor, opts ...OptimizerOption) (*Optimizer, error) {
-	config := configure(optimizerConfig{rate: 1e-3, beta1: 0.9, beta2: 0.999, epsilon: 1e-8}, opts)
-	return newOptimizer(&Optimizer{config: config, adam: true}, params, 2)
+	return newOptimizer(updateRule{optimizerConfig: configure(adamDefaults, opts), adam: true}, params)
 }
 
 // NewSGD returns stochastic gradient descent over tensors marked with [Tensor.SetParam].
 func NewSGD(params []*Tensor, opts ...OptimizerOption) (*Optimizer, error) {
-	config := configure(optimizerConfig{rate: 1e-2}, opts)
-	velocities := 0
-	if config.momentum != 0 {
-		velocities = 1
-	}
-	return newOptimizer(&Optimizer{config: config}, params, velocities)
+	return newOptimizer(updateRule{optimizerConfig: configure(optimizerConfig{rate: 1e-2}, opts)}, params)
 }
 
-func newOptimizer(o *Optimizer, params []*Tensor, states int) (*Optimizer, error) {
-	if err := o.config.check(); err != nil {
+func newOptimizer(rule updateRule, params []*Tensor) (*Optimizer, error) {
+	o := &Optimizer{rule: rule}
+	if err := rule.check(); err != nil {
 		return nil, newError(err)
 	}
 	if len(params) == 0 {
@@ -104,12 +163,12 @@ func newOptimizer(o *Optimizer, params []*Tensor, states int) (*Optimizer, error
 		}
 	}
 	if o.ctx = params[0].ctx; o.ctx.dyn == nil {
-		o.static = newStaticStepper()
-		o.ctx = o.static.state
+		o.static, o.scratch = newStaticState(), newUnbounded()
+		o.ctx = o.static.ctx
 	}
 	o.state = make([][]*Tensor, len(o.params))
 	for i, p := range o.params {
-		for range states {
+		for range rule.nStates() {
 			o.state[i] = append(o.state[i], o.ctx.DupTensor(p))
 		}
 	}
@@ -167,7 +226,10 @@ func (o *Optimizer) Free() {
 		for _, s := range slices.Concat(o.state...) {
 			s.Free()
 		}
-		o.static.free()
+		if o.static != nil {
+			o.scratch.Free()
+			o.static.free()
+		}
 		o.ctx = nil
 		return nil
 	})
@@ -213,7 +275,7 @@ func (o *Optimizer) step(gradOf func(*Tensor) (*node, error)) error {
 	}
 	var err error
 	if o.static != nil {
-		err = o.static.step(o, gradOf)
+		err = o.stepStatic(gradOf)
 	} else {
 		err = o.ctx.locked(func() error {
 			changes, err := o.plan(o.ctx, gradOf, func(p *Tensor) (*Backend, error) { return p.home, p.check() })
@@ -226,14 +288,43 @@ func (o *Optimizer) step(gradOf func(*Tensor) (*node, error)) error {
 		})
 	}
 	if err == nil {
-		o.steps++
+		o.rule.steps++
 	}
 	return err
 }
 
+func (o *Optimizer) stepStatic(gradOf func(*Tensor) (*node, error)) error {
+	c := o.scratch
+	if err := c.Reset(); err != nil {
+		return err
+	}
+	// Only the optimizer, which is locked, can reach this context.
+	changes, err := o.plan(c, gradOf, o.static.backendFor)
+	if err != nil {
+		return err
+	}
+	for _, ch := range changes {
+		g, err := c.newGraph(ch.writers, func(n *node) bool { return n.ctx != c })
+		if err != nil {
+			return err
+		}
+		for _, n := range g.tensors {
+			if n.ctx == c && n.root == n && n.constant == nil { // a contiguous copy of a gradient
+				if err := n.moveTo(ch.home.memory); err != nil {
+					return err
+				}
+			}
+		}
+		if err := ch.home.compute(context.Background(), g, true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // plan builds the nodes of a step in the locked context c.
 func (o *Optimizer) plan(c *Context, gradOf func(*Tensor) (*node, error), homeOf func(*Tensor) (*Backend, error)) ([]*change, error) {
-	settings, err := c.constantNode(capi.F32, bytesOf(o.settings()))
+	settings, err := c.constantNode(capi.F32, bytesOf(o.rule.settings()))
 	if err != nil {
 		return nil, err
 	}
@@ -250,7 +341,7 @@ func (o *Optimizer) plan(c *Context, gradOf func(*Tensor) (*node, error), homeOf
 		if grads[i] == nil {
 			continue
 		}
-		writer, err := o.buildStep(c, p.current(), grads[i], o.state[i], settings)
+		writer, err := o.rule.build(c, p.current(), grads[i], o.state[i], settings)
 		if err != nil {
 			return nil, err
 		}
@@ -280,37 +371,6 @@ func (o *Optimizer) gather(c *Context, gradOf func(*Tensor) (*node, error)) ([]*
 	return grads, nil
 }
 
-// settings returns the numbers that ggml's step kernels read, for the next step.
-func (o *Optimizer) settings() []float32 {
-	c := &o.config
-	if !o.adam {
-		return []float32{float32(c.rate), float32(c.decay)}
-	}
-	// The kernel forms 1 - beta in float32, so the corrections must use the same betas.
-	beta1, beta2 := float32(c.beta1), float32(c.beta2)
-	correction := func(beta float32) float32 { return float32(1 / (1 - math.Pow(float64(beta), float64(o.steps+1)))) }
-	return []float32{float32(c.rate), beta1, beta2, float32(c.epsilon), float32(c.decay), correction(beta1), correction(beta2)}
-}
-
-func (o *Optimizer) buildStep(c *Context, param, grad *node, state []*Tensor, settings *node) (*node, error) {
-	if grad.desc.Ne != param.desc.Ne {
-		return nil, fault.New(ErrShape, "the gradient %v does not match the parameter %v", &grad.desc, &param.desc)
-	}
-	if o.adam {
-		return c.buildHidden(ops.FnOptStepAdamW, ops.Args{}, param, grad, state[0].current(), state[1].current(), settings)
-	}
-	if len(state) > 0 {
-		decayed, err := c.buildHidden(ops.FnScaleInplace, ops.Args{Floats: [6]float32{float32(o.config.momentum)}}, state[0].current())
-		if err != nil {
-			return nil, err
-		}
-		if grad, err = c.buildHidden(ops.FnAddInplace, ops.Args{}, decayed, grad); err != nil {
-			return nil, err
-		}
-	}
-	return c.buildHidden(ops.FnOptStepSGD, ops.Args{}, param, grad, settings)
-}
-
 // ZeroGrad calls [Tensor.ZeroGrad] on each parameter.
 func (o *Optimizer) ZeroGrad() {
 	_ = o.locked(func() error {
@@ -323,26 +383,18 @@ func (o *Optimizer) ZeroGrad() {
 
 // LR returns the learning rate.
 func (o *Optimizer) LR() (rate float64) {
-	_ = o.locked(func() error { rate = o.config.rate; return nil })
+	_ = o.locked(func() error { rate = o.rule.rate; return nil })
 	return rate
 }
 
 // SetLR sets the learning rate of the steps to come.
 func (o *Optimizer) SetLR(rate float64) error {
-	return newError(o.locked(func() error {
-		config := o.config
-		config.rate = rate
-		err := config.check()
-		if err == nil {
-			o.config = config
-		}
-		return err
-	}))
+	return newError(o.locked(func() error { return o.rule.setRate(rate) }))
 }
 
 // Steps returns the number of steps taken, on which Adam's bias correction depends.
 func (o *Optimizer) Steps() (n int) {
-	_ = o.locked(func() error { n = o.steps; return nil })
+	_ = o.locked(func() error { n = o.rule.steps; return nil })
 	return n
 }
 
@@ -352,7 +404,7 @@ func (o *Optimizer) SetSteps(n int) error {
 		if n < 0 {
 			return fault.New(ErrShape, "%d steps", n)
 		}
-		o.steps = n
+		o.rule.steps = n
 		return nil
 	}))
 }
@@ -364,10 +416,10 @@ func (o *Optimizer) State() (state []*Tensor) {
 	return state
 }
 
-// staticStepper runs an Optimizer's steps on the parameters of static contexts.
-type staticStepper struct {
-	state    *Context // holds the optimizer's state
-	scratch  *Context // holds the graph of one step
+// staticState holds what training remembers about the parameters of static
+// contexts, and the backends that put it beside them.
+type staticState struct {
+	ctx      *Context
 	backends map[*Device]*Backend
 }
 
@@ -378,23 +430,17 @@ func newUnbounded() *Context {
 	return c
 }
 
-func newStaticStepper() *staticStepper {
-	return &staticStepper{newUnbounded(), newUnbounded(), make(map[*Device]*Backend)}
-}
+func newStaticState() *staticState { return &staticState{newUnbounded(), make(map[*Device]*Backend)} }
 
-func (s *staticStepper) free() {
-	if s == nil {
-		return
-	}
-	s.scratch.Free()
-	s.state.Free()
+func (s *staticState) free() {
+	s.ctx.Free()
 	for _, b := range s.backends {
 		b.Free()
 	}
 }
 
 // backendFor returns a backend on the device that holds p.
-func (s *staticStepper) backendFor(p *Tensor) (*Backend, error) {
+func (s *staticState) backendFor(p *Tensor) (*Backend, error) {
 	var device *Device
 	err := p.withMemory(modeRead, func(_ *node, mem capi.Mem) error {
 		if device = deviceHandle(capi.CPUDevice()); !mem.Host {
@@ -406,33 +452,4 @@ func (s *staticStepper) backendFor(p *Tensor) (*Backend, error) {
 		s.backends[device], err = device.Init("")
 	}
 	return s.backends[device], err
-}
-
-func (s *staticStepper) step(o *Optimizer, gradOf func(*Tensor) (*node, error)) error {
-	c := s.scratch
-	if err := c.Reset(); err != nil {
-		return err
-	}
-	// Only the optimizer, which is locked, can reach this context.
-	changes, err := o.plan(c, gradOf, s.backendFor)
-	if err != nil {
-		return err
-	}
-	for _, ch := range changes {
-		g, err := c.newGraph(ch.writers, func(n *node) bool { return n.ctx != c })
-		if err != nil {
-			return err
-		}
-		for _, n := range g.tensors {
-			if n.ctx == c && n.root == n && n.constant == nil { // a contiguous copy of a gradient
-				if err := n.moveTo(ch.home.memory); err != nil {
-					return err
-				}
-			}
-		}
-		if err := ch.home.compute(context.Background(), g, true); err != nil {
-			return err
-		}
-	}
-	return nil
 }
