@@ -1,10 +1,10 @@
 package ag
 
 import (
-	"math"
-
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/fit"
+	"github.com/ggml/ggml/internal/training"
 )
 
 // Backward returns the gradient of a one-element loss for each parameter it
@@ -40,24 +40,7 @@ func OptimizerSGD(params Params, opts ...ggml.OptimizerOption) (*ggml.Optimizer,
 // The result is the norm before clipping. Nothing waits for the device unless
 // it is read. It ports clip_grad_norm.
 func (c *Context) ClipGradNorm(params Params, grads ggml.Gradients, maxNorm float32) *ggml.Tensor {
-	g, tensors := c.GGML(), params.Tensors()
-	squares := c.Tensor([]float32{0})
-	for _, p := range tensors {
-		if grad, ok := grads[p]; ok {
-			squares = g.Add(squares, g.Sum(g.Sqr(c.contiguous(grad))))
-		}
-	}
-	norm := g.Sqrt(squares)
-	if !(maxNorm > 0) {
-		norm = c.fail(ggml.ErrUnsupported, "the largest norm must be positive, not %v", maxNorm)
-	}
-	factor := c.Clamp(g.Div(c.Tensor([]float32{maxNorm}), g.ScaleBias(norm, 1, 1e-6)), 0, 1)
-	for _, p := range tensors {
-		if grad, ok := grads[p]; ok {
-			grads[p] = c.Mul(grad, factor)
-		}
-	}
-	return norm
+	return training.Clip(c.GGML(), params.Tensors(), grads, maxNorm)
 }
 
 // LRScheduler changes an optimizer's learning rate as training goes on.
@@ -75,10 +58,7 @@ func LRSchedulerStep(optimizer *ggml.Optimizer, stepSize int, gamma float64) (*L
 			"ag.LRSchedulerStep needs an optimizer, and a positive step size and gamma; it got %d and %v", stepSize, gamma)
 	}
 	return &LRScheduler{optimizer: optimizer, rate: func(step int) float64 {
-		if step%stepSize == 0 {
-			return float64(optimizer.LR()) * gamma
-		}
-		return float64(optimizer.LR())
+		return fit.StepDecay(optimizer.LR(), gamma, stepSize, step-1, step)
 	}}, nil
 }
 
@@ -90,13 +70,13 @@ func LRSchedulerCosine(optimizer *ggml.Optimizer, period int, minRate float64, r
 		return nil, fault.New(ggml.ErrUnsupported,
 			"ag.LRSchedulerCosine needs an optimizer, a positive period and a rate of 0 or more; it got %d and %v", period, minRate)
 	}
-	maxRate := float64(optimizer.LR())
+	maxRate := optimizer.LR()
 	return &LRScheduler{optimizer: optimizer, rate: func(step int) float64 {
 		elapsed := min(step-1, period-1)
 		if restart {
 			elapsed = (step - 1) % period
 		}
-		return minRate + (maxRate-minRate)*(1+math.Cos(math.Pi*float64(elapsed)/float64(period)))/2
+		return fit.Cosine(maxRate, minRate, float64(elapsed)/float64(period))
 	}}, nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/training"
 )
 
 // A DPOption configures [DPTrain].
@@ -74,20 +75,15 @@ func DPTrain[M Layer, S any](ctx context.Context, contexts []*Context, makeModel
 	}
 	defer optimizer.Free()
 
+	step := training.Step{Context: contexts[0].GGML(), Optimizer: optimizer, Params: group[0].params, MaxNorm: s.maxNorm}
 	for iteration := range s.iterations {
 		if err := cmp.Or(ctx.Err(), group.broadcast()); err != nil {
 			return model, losses, err
 		}
-		mean, grads, err := group.average(func(i int) *ggml.Tensor {
+		mean, err := group.train(step, func(i int) *ggml.Tensor {
 			return loss(contexts[i], models[i], data[(iteration*len(group)+i)%len(data)])
 		})
 		if err != nil {
-			return model, losses, err
-		}
-		if s.maxNorm != 0 {
-			contexts[0].ClipGradNorm(model.Parameters(), grads, s.maxNorm)
-		}
-		if err := optimizer.StepWith(grads); err != nil {
 			return model, losses, err
 		}
 		losses = append(losses, mean)
@@ -106,11 +102,8 @@ type replica struct {
 	grads  [][]float32 // nil for a parameter that the loss did not reach
 }
 
-func (r *replica) differentiate(loss *ggml.Tensor) error {
-	grads, err := loss.Backward()
-	if err != nil {
-		return err
-	}
+// keep reads the loss and its gradients.
+func (r *replica) keep(loss *ggml.Tensor, grads ggml.Gradients) (err error) {
 	r.grads = make([][]float32, len(r.params))
 	for i, p := range r.params {
 		if grad, ok := grads[p]; ok {
@@ -118,7 +111,6 @@ func (r *replica) differentiate(loss *ggml.Tensor) error {
 				return err
 			}
 		}
-		p.ZeroGrad()
 	}
 	r.loss, err = r.c.Item(loss)
 	return err
@@ -147,23 +139,46 @@ func (group replicas) broadcast() error {
 	return nil
 }
 
-// average differentiates every replica's loss at once, and returns the mean
-// loss and the mean gradients, as tensors of the first replica.
-func (group replicas) average(loss func(replica int) *ggml.Tensor) (float64, ggml.Gradients, error) {
+// train runs step on the first replica while the others differentiate their
+// losses, lets it update with the mean gradients, and returns the mean loss.
+func (group replicas) train(step training.Step, lossOf func(replica int) *ggml.Tensor) (mean float64, err error) {
 	errs := make([]error, len(group))
-	var running sync.WaitGroup
-	for i, r := range group {
-		running.Go(func() {
-			if err := r.differentiate(loss(i)); err != nil {
-				errs[i] = fmt.Errorf("replica %d: %w", i, err)
-			}
+	finish := func(i int, loss *ggml.Tensor, grads ggml.Gradients, err error) {
+		if err == nil {
+			err = group[i].keep(loss, grads)
+		}
+		if err != nil {
+			errs[i] = fmt.Errorf("replica %d: %w", i, err)
+		}
+	}
+	var others sync.WaitGroup
+	for i := 1; i < len(group); i++ {
+		others.Go(func() {
+			loss := lossOf(i)
+			grads, err := training.Gradients(loss, group[i].params)
+			finish(i, loss, grads, err)
 		})
 	}
-	running.Wait()
-	if err := errors.Join(errs...); err != nil {
-		return 0, nil, err
-	}
 
+	var loss *ggml.Tensor
+	step.Exchange = func(grads ggml.Gradients, failure error) (ggml.Gradients, error) {
+		finish(0, loss, grads, failure)
+		others.Wait()
+		if err := errors.Join(errs...); err != nil {
+			return nil, err
+		}
+		mean, grads = group.average()
+		return grads, nil
+	}
+	err = step.Run(func() (*ggml.Tensor, error) {
+		loss = lossOf(0)
+		return loss, nil
+	})
+	return mean, err
+}
+
+// average returns the mean loss and the mean gradients, as tensors of the first replica.
+func (group replicas) average() (float64, ggml.Gradients) {
 	first, share := group[0], 1/float64(len(group))
 	mean, grads := 0.0, ggml.Gradients{}
 	for _, r := range group {
@@ -181,7 +196,7 @@ func (group replicas) average(loss func(replica int) *ggml.Tensor) (float64, ggm
 			grads[p] = first.c.Tensor(sum.Data, shape[:]...)
 		}
 	}
-	return mean, grads, nil
+	return mean, grads
 }
 
 func vector(data []float32) blas32.Vector { return blas32.Vector{N: len(data), Inc: 1, Data: data} }

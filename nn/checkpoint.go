@@ -43,8 +43,8 @@ func (m *Model) SaveModel(path string) error { return m.save(path, true) }
 // the file a third of the size under Adam. It ports ggml_save_weights.
 func (m *Model) SaveWeights(path string) error { return m.save(path, false) }
 
-func (m *Model) save(path string, training bool) error {
-	w, err := m.encode(training)
+func (m *Model) save(path string, resumable bool) error {
+	w, err := m.encode(resumable)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (m *Model) MarshalBinary() ([]byte, error) {
 	return data.Bytes(), nil
 }
 
-func (m *Model) encode(training bool) (*gguf.Writer, error) {
+func (m *Model) encode(resumable bool) (*gguf.Writer, error) {
 	n, err := m.compiled()
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (m *Model) encode(training bool) (*gguf.Writer, error) {
 		return nil, err
 	}
 	tensors := n.weightsNamedAs(n.graph)
-	if training {
+	if resumable {
 		if err := n.encodeTraining(w); err != nil {
 			return nil, err
 		}

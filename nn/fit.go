@@ -11,6 +11,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/training"
 )
 
 // Epoch is the record of one pass through the data.
@@ -235,23 +236,16 @@ func (n *network) settle() error {
 
 // step updates the weights from one batch.
 func (t *trainer) step(batch []int, sums *tally) error {
-	t.c.SetSeed(t.settings.Seed + 1 + uint64(t.optimizer.Steps()))
-	t.setTraining(true)
-	loss, err := t.measure(t.train, batch, sums)
-	t.setTraining(false)
-	if err != nil {
-		return err
-	}
-	trainable := t.trainable(t.model)
-	if len(trainable) == 0 {
+	step := training.Step{Context: t.c.GGML(), Optimizer: t.optimizer, Params: t.trainable(t.model)}
+	if len(step.Params) == 0 {
 		return errNothingToTrain
 	}
-	grads, err := loss.Backward(trainable...)
-	if err != nil {
-		return err
-	}
-	defer t.optimizer.ZeroGrad()
-	return t.optimizer.StepWith(grads)
+	return step.Run(func() (*ggml.Tensor, error) {
+		t.c.SetSeed(t.settings.Seed + 1 + uint64(t.optimizer.Steps()))
+		t.setTraining(true)
+		defer t.setTraining(false)
+		return t.measure(t.train, batch, sums)
+	})
 }
 
 var errNothingToTrain = fault.New(ggml.ErrNoGradient, "the model has no weights to train, or all are frozen")
