@@ -39,7 +39,8 @@ func ExampleOpt() {
 	c, err := ggml.Init(1 << 16)
 	check(err)
 	defer c.Free()
-	points, err := ggml.OptDatasetInit(ggml.TypeF32, ggml.TypeF32, 1, 1, 5, 1)
+	const inputsEach, labelsEach, count, shardSize = 1, 1, 5, 1
+	points, err := ggml.OptDatasetInit(ggml.TypeF32, ggml.TypeF32, inputsEach, labelsEach, count, shardSize)
 	check(err)
 	defer points.Free()
 
@@ -49,12 +50,16 @@ func ExampleOpt() {
 		points.Data().SetF32([]float32{-2, -1, 0, 1, 2}),
 		points.Labels().SetF32([]float32{-3, -1, 1, 3, 5})))
 
-	opt, err := ggml.OptInit(sched, ggml.OptLossTypeMSE, ggml.OptOptimizerTypeSGD, 1, c, inputs, outputs,
-		ggml.LearningRate(0.1))
+	const batchesPerUpdate = 1
+	opt, err := ggml.OptInit(sched, ggml.OptLossTypeMSE, ggml.OptOptimizerTypeSGD, batchesPerUpdate,
+		c, inputs, outputs, ggml.LearningRate(0.1))
 	check(err)
 	defer opt.Free()
-	history, err := opt.Fit(context.Background(), points, 100, 0,
-		ggml.CallbackEarlyStopping(ggml.OptMonitorTrainLoss, 3, 1e-6, ggml.OptModeAuto))
+
+	const epochs, validationSplit = 100, 0
+	const patience, minDelta = 3, 1e-6
+	history, err := opt.Fit(context.Background(), points, epochs, validationSplit,
+		ggml.CallbackEarlyStopping(ggml.OptMonitorTrainLoss, patience, minDelta, ggml.OptModeAuto))
 	check(err)
 
 	w, _ := weight.GetF32()

@@ -105,7 +105,8 @@ func run(ctx context.Context, s settings, out io.Writer) error {
 	}
 	logits := second.apply(c, c.Relu(first.apply(c, inputs)))
 
-	opt, err := ggml.OptInit(sched, ggml.OptLossTypeCrossEntropy, ggml.OptOptimizerTypeAdamW, 1, c, inputs, logits,
+	const batchesPerUpdate = 1
+	opt, err := ggml.OptInit(sched, ggml.OptLossTypeCrossEntropy, ggml.OptOptimizerTypeAdamW, batchesPerUpdate, c, inputs, logits,
 		ggml.LearningRate(2e-3), ggml.OptSeed(rng.Uint32()))
 	if err != nil {
 		return err
@@ -119,7 +120,8 @@ func fit(ctx context.Context, opt *ggml.Opt, train, test *ggml.OptDataset, epoch
 		_, err := fmt.Fprintf(out, "epoch %d/%d  loss %.4f  accuracy %.3f\n", s.Epoch, s.NEpoch, s.Log.TrainLoss, s.Log.TrainAccuracy)
 		return err
 	}}
-	if _, err := opt.Fit(ctx, train, epochs, 0, ggml.ScheduleCosineDecay(0, epochs), report); err != nil {
+	const validationSplit, lastRate = 0, 0
+	if _, err := opt.Fit(ctx, train, epochs, validationSplit, ggml.ScheduleCosineDecay(lastRate, epochs), report); err != nil {
 		return err
 	}
 	result := ggml.OptResultInit()
