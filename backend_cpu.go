@@ -17,7 +17,7 @@ type Accel int
 // The choices for [Accelerator]. Forcing an instruction level is for tests and benchmarks.
 const (
 	AccelAuto     Accel = iota // the best that the processor has; the default
-	AccelOff                   // only ggml's own kernels
+	AccelOff                   // only ggml's own kernels, and portable ones for the ops that it lacks
 	AccelPortable              // no processor-specific code of this package
 	AccelAVX2
 	AccelAVX512

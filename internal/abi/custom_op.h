@@ -37,7 +37,7 @@ enum gg_custom_kind {
     GG_CUSTOM_CSR_SAMPLE,
 
     // src: x, seed (one I32). Argument 0 is the rate, as the bits of a float in [0,1). Result like x:
-    //   dst[i] = gg_dropout_hash(seed, i) >> 8 >= (uint32_t)(rate * 2^24) ? x[i] * (1 / (1 - rate)) : 0
+    //   dst[i] = (GG_DROPOUT_HASH of i) >> 8 >= (uint32_t)(rate * 2^24) ? x[i] * (1 / (1 - rate)) : 0
     GG_CUSTOM_DROPOUT,
 
     // The two gradients of GGML_OP_CONV_2D, with its arguments s0, s1, p0, p1, d0, d1.
@@ -58,13 +58,14 @@ static inline int32_t gg_custom_arg(const struct ggml_tensor * node, int i) {
     return node->op_params[GG_CUSTOM_ARG_WORD + i];
 }
 
-static inline uint32_t gg_mix32(uint32_t h) {
-    h = (h ^ (h >> 16)) * 0x85ebca6bu;
-    h = (h ^ (h >> 13)) * 0xc2b2ae35u;
-    return h ^ (h >> 16);
-}
+// These change a uint32_t, or a vector of them, in place.
+#define GG_MIX32(h) ((h) = ((h) ^ (h) >> 16) * 0x85ebca6bu, (h) = ((h) ^ (h) >> 13) * 0xc2b2ae35u, (h) ^= (h) >> 16)
 
-// A counter-based generator, so that every backend and thread count draws the same mask.
-static inline uint32_t gg_dropout_hash(uint32_t seed, uint32_t i) {
-    return gg_mix32(i * 0x9e3779b1u + gg_mix32(seed));
-}
+// Turns an element's index into its hash. The generator counts, so that every backend and thread count draws the same mask.
+#define GG_DROPOUT_HASH(index, seed)            \
+    do {                                        \
+        uint32_t key = (seed);                  \
+        GG_MIX32(key);                          \
+        (index) = (index) * 0x9e3779b1u + key;  \
+        GG_MIX32(index);                        \
+    } while (0)

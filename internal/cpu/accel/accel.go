@@ -3,7 +3,10 @@
 // on ggml's own threads; every other node stays ggml's.
 //
 // A kernel (kernel.h) splits a node among the threads and calls inner loops
-// (loops.h) that are compiled once per instruction level.
+// (loops.h). Those are written once, over a float layer (simd.h) and an integer
+// layer (simd_int.h), and compiled for each instruction level.
+//
+// The binding's own nodes (custom.h) have their kernels here too.
 package accel
 
 /*
@@ -45,7 +48,7 @@ func (l Level) String() string {
 	return [...]string{"auto", "portable", "AVX2", "AVX-512"}[l]
 }
 
-// Best returns the level that Auto stands for.
+// Best returns the level that Auto stands for. Nothing else asks the processor what it has.
 func Best() Level {
 	x := &cpu.X86
 	switch {

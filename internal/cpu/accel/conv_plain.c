@@ -1,8 +1,6 @@
 // The gradients of a 2-D convolution, as plain loops. The accelerator has faster ones.
 #include "custom.h"
 
-#include <string.h>
-
 // One spatial axis. Tap k of output o reads input o*stride + k*dilation - pad.
 struct axis {
     int64_t in, taps, out;
@@ -35,19 +33,19 @@ static inline int64_t input_at(const struct axis * a, int64_t o, int64_t tap) {
 }
 
 // Returns the outputs whose given tap falls inside the input rather than the padding.
-static struct gg_range outputs_inside(const struct axis * a, int64_t tap) {
+static struct gg_span outputs_inside(const struct axis * a, int64_t tap) {
     const int64_t first = input_at(a, 0, tap);
     const int64_t begin = first < 0 ? (a->stride - 1 - first) / a->stride : 0;
     const int64_t end   = first < a->in ? (a->in - first + a->stride - 1) / a->stride : 0;
-    return (struct gg_range){begin, end < a->out ? end : a->out};
+    return (struct gg_span){begin, end < a->out ? end : a->out};
 }
 
 // Adds what one plane of the gradient sends back through one plane of the kernel.
 static void spread_plane(const struct conv * c, const float * kernel, const float * grad, float * restrict input) {
     for (int64_t ky = 0; ky < c->y.taps; ky++) {
-        const struct gg_range ys = outputs_inside(&c->y, ky);
+        const struct gg_span  ys = outputs_inside(&c->y, ky);
         for (int64_t kx = 0; kx < c->x.taps; kx++) {
-            const struct gg_range xs     = outputs_inside(&c->x, kx);
+            const struct gg_span  xs     = outputs_inside(&c->x, kx);
             const float           weight = kernel[ky * c->x.taps + kx];
             for (int64_t y = ys.begin; y < ys.end; y++) {
                 float * row = input + input_at(&c->y, y, ky) * c->x.in;
@@ -61,7 +59,7 @@ static void spread_plane(const struct conv * c, const float * kernel, const floa
 
 // Returns one plane of the gradient times the inputs that one tap read.
 static double correlate_plane(const struct conv * c, const float * input, const float * grad, int64_t kx, int64_t ky) {
-    const struct gg_range xs = outputs_inside(&c->x, kx), ys = outputs_inside(&c->y, ky);
+    const struct gg_span  xs = outputs_inside(&c->x, kx), ys = outputs_inside(&c->y, ky);
     double                sum = 0;
     for (int64_t y = ys.begin; y < ys.end; y++) {
         const float * row = input + input_at(&c->y, y, ky) * c->x.in;
@@ -76,23 +74,23 @@ static inline float * plane(const struct ggml_tensor * t, int64_t i2, int64_t i3
     return (float *) t->data + (i3 * t->ne[2] + i2) * t->ne[1] * t->ne[0];
 }
 
-void gg_custom_conv_back_input(struct ggml_tensor * dst, struct gg_share share) {
-    const struct ggml_tensor *kernel = dst->src[0], *grad = dst->src[1];
-    const struct conv         c      = conv_of(dst, dst, kernel, grad);
-    const struct gg_range     planes = gg_share_of(share, c.in_channels * c.batch);
+void gg_custom_conv_back_input(const struct gg_team * team, const struct ggml_tensor * node) {
+    const struct ggml_tensor *kernel = node->src[0], *grad = node->src[1];
+    const struct conv         c      = conv_of(node, node, kernel, grad);
+    const struct gg_span      planes = gg_share(team, c.in_channels * c.batch, 1);
     for (int64_t i = planes.begin; i < planes.end; i++) {
         const int64_t ic = i % c.in_channels, n = i / c.in_channels;
-        memset(plane(dst, ic, n), 0, (size_t) (c.x.in * c.y.in) * sizeof(float));
+        memset(plane(node, ic, n), 0, (size_t) (c.x.in * c.y.in) * sizeof(float));
         for (int64_t oc = 0; oc < c.out_channels; oc++) {
-            spread_plane(&c, plane(kernel, ic, oc), plane(grad, oc, n), plane(dst, ic, n));
+            spread_plane(&c, plane(kernel, ic, oc), plane(grad, oc, n), plane(node, ic, n));
         }
     }
 }
 
-void gg_custom_conv_back_kernel(struct ggml_tensor * dst, struct gg_share share) {
-    const struct ggml_tensor *input = dst->src[0], *grad = dst->src[1];
-    const struct conv         c      = conv_of(dst, input, dst, grad);
-    const struct gg_range     planes = gg_share_of(share, c.in_channels * c.out_channels);
+void gg_custom_conv_back_kernel(const struct gg_team * team, const struct ggml_tensor * node) {
+    const struct ggml_tensor *input = node->src[0], *grad = node->src[1];
+    const struct conv         c      = conv_of(node, input, node, grad);
+    const struct gg_span      planes = gg_share(team, c.in_channels * c.out_channels, 1);
     for (int64_t i = planes.begin; i < planes.end; i++) {
         const int64_t ic = i % c.in_channels, oc = i / c.in_channels;
         for (int64_t tap = 0; tap < c.x.taps * c.y.taps; tap++) {
@@ -100,7 +98,7 @@ void gg_custom_conv_back_kernel(struct ggml_tensor * dst, struct gg_share share)
             for (int64_t n = 0; n < c.batch; n++) {
                 sum += correlate_plane(&c, plane(input, ic, n), plane(grad, oc, n), tap % c.x.taps, tap / c.x.taps);
             }
-            plane(dst, ic, oc)[tap] = (float) sum;
+            plane(node, ic, oc)[tap] = (float) sum;
         }
     }
 }

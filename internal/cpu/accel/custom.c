@@ -1,61 +1,40 @@
-// Chooses the kernel for a node and the instruction set for this processor.
+// Finds the kernel of each of the binding's own nodes, with or without the accelerator.
 #include "custom.h"
 
-#include <string.h>
+#include "loops.h"
+#include "planners.h"
 
-enum gg_custom_isa gg_custom_best_isa(void) {
-#if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512f")) {
-        return GG_CUSTOM_AVX512;
-    }
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        return GG_CUSTOM_AVX2;
-    }
-#endif
-    return GG_CUSTOM_PORTABLE;
+static void dropout(const struct gg_team * team, const struct ggml_tensor * node) {
+    team->loops->dropout(node->data, node->src[0]->data, *(const uint32_t *) node->src[1]->data, gg_float_param(node, GG_CUSTOM_ARG_WORD),
+                         gg_share(team, gg_elements(node), GG_LINE_FLOATS));
 }
 
-static const struct gg_vector_loops * const loops_for[] = {
-    [GG_CUSTOM_PORTABLE] = &gg_loops_portable,
-#if defined(__x86_64__)
-    [GG_CUSTOM_AVX2]   = &gg_loops_avx2,
-    [GG_CUSTOM_AVX512] = &gg_loops_avx512,
-#endif
-};
-
-static void dropout(const struct gg_vector_loops * loops, struct ggml_tensor * dst, struct gg_share share) {
-    const int32_t bits = gg_custom_arg(dst, 0);
-    float         rate;
-    memcpy(&rate, &bits, sizeof(rate));
-
-    const struct gg_dropout job = {
-        .x         = dst->src[0]->data,
-        .dst       = dst->data,
-        .seed      = *(const uint32_t *) dst->src[1]->data,
-        .threshold = (uint32_t) (rate * 0x1p24f),
-        .scale     = 1.0f / (1.0f - rate),
-    };
-    loops->dropout(&job, gg_share_of(share, ggml_nelements(dst)));
-}
-
-void gg_custom_compute_with(enum gg_custom_isa isa, struct ggml_tensor * dst, struct gg_share share) {
-    if (ggml_is_empty(dst)) {
-        return;
-    }
-    switch (gg_custom_kind_of(dst)) {
-        case GG_CUSTOM_SPMM:                gg_custom_spmm(loops_for[isa], dst, share);  break;
-        case GG_CUSTOM_SDDMM:               gg_custom_sddmm(loops_for[isa], dst, share); break;
-        case GG_CUSTOM_DROPOUT:             dropout(loops_for[isa], dst, share);         break;
-        case GG_CUSTOM_GATHER:              gg_custom_gather(dst, share);                break;
-        case GG_CUSTOM_CSR_TO_DENSE:        gg_custom_csr_to_dense(dst, share);          break;
-        case GG_CUSTOM_CSR_SAMPLE:          gg_custom_csr_sample(dst, share);            break;
-        case GG_CUSTOM_CONV_2D_BACK_INPUT:  gg_custom_conv_back_input(dst, share);       break;
-        case GG_CUSTOM_CONV_2D_BACK_KERNEL: gg_custom_conv_back_kernel(dst, share);      break;
-        case GG_CUSTOM_NONE:                                                             break;
+static gg_kernel kernel_of(const struct ggml_tensor * node) {
+    switch (gg_custom_kind_of(node)) {
+    case GG_CUSTOM_SPMM:                return gg_custom_spmm;
+    case GG_CUSTOM_SDDMM:               return gg_custom_sddmm;
+    case GG_CUSTOM_GATHER:              return gg_custom_gather;
+    case GG_CUSTOM_CSR_TO_DENSE:        return gg_custom_csr_to_dense;
+    case GG_CUSTOM_CSR_SAMPLE:          return gg_custom_csr_sample;
+    case GG_CUSTOM_DROPOUT:             return dropout;
+    case GG_CUSTOM_CONV_2D_BACK_INPUT:  return gg_custom_conv_back_input;
+    case GG_CUSTOM_CONV_2D_BACK_KERNEL: return gg_custom_conv_back_kernel;
+    default:                            return NULL;
     }
 }
 
-void gg_custom_compute(struct ggml_tensor * dst, int ith, int nth, void * userdata) {
-    (void) userdata;
-    gg_custom_compute_with(gg_custom_best_isa(), dst, (struct gg_share){ith, nth});
+struct gg_plan gg_plan_custom(const struct ggml_tensor * node, enum gg_level level) {
+    const struct gg_plan conv = gg_plan_conv(node, level);
+    return conv.kernel != NULL ? conv : (struct gg_plan){ .kernel = kernel_of(node) };
+}
+
+void gg_custom_compute_at(enum gg_level level, const struct ggml_tensor * node, int ith, int nth) {
+    const gg_kernel kernel = kernel_of(node);
+    if (kernel != NULL && !ggml_is_empty(node)) {
+        kernel(&(struct gg_team){ .ith = ith, .nth = nth, .level = level, .loops = GG_FOR_LEVEL(gg_loops, level) }, node);
+    }
+}
+
+void gg_custom_compute(struct ggml_tensor * node, int ith, int nth, void * userdata) {
+    gg_custom_compute_at(GG_PORTABLE, node, ith, nth);
 }

@@ -20,27 +20,27 @@ func randomFloats(rng *rand.Rand, n int) []float32 {
 	return v
 }
 
-// check computes node with every instruction set and several thread counts. Each
+// check computes node at every level and several thread counts. Each
 // result must be near want, the same for any thread count, and within its bounds.
 func check(t *testing.T, node standalone, want []float64, ne ...int) {
 	t.Helper()
-	for set := range bestISA() + 1 {
+	for level := Portable; level <= Best(); level++ {
 		var first []float32
 		for _, threads := range []int{1, 2, 3, 16} {
 			memory := slices.Repeat([]float32{untouched}, len(want)+32)
 			got := memory[16 : 16+len(want)]
 			for ith := range threads {
-				node.compute(set, operandOf(got, ne...), ith, threads)
+				node.compute(level, operandOf(got, ne...), ith, threads)
 			}
 			require.Equal(t, slices.Repeat([]float32{untouched}, 32), slices.Concat(memory[:16], memory[16+len(want):]))
 			if threads > 1 {
-				require.True(t, slices.Equal(first, got), "set %d differs on %d threads", set, threads)
+				require.True(t, slices.Equal(first, got), "%v differs on %d threads", level, threads)
 				continue
 			}
 			first = got
 			for i, w := range want {
 				if !(math.Abs(w-float64(got[i])) < 1e-4) {
-					t.Fatalf("set %d, shape %v: element %d is %g, want %g", set, ne, i, got[i], w)
+					t.Fatalf("%v, shape %v: element %d is %g, want %g", level, ne, i, got[i], w)
 				}
 			}
 		}
@@ -113,7 +113,7 @@ func TestSpMMSharesAHugeRow(t *testing.T) {
 	}}
 	for ith := range threads {
 		got := slices.Repeat([]float32{untouched}, n)
-		node.compute(bestISA(), operandOf(got, n, 1), ith, threads)
+		node.compute(Best(), operandOf(got, n, 1), ith, threads)
 		require.Len(t, slices.DeleteFunc(got, func(v float32) bool { return v == untouched }), n/threads)
 	}
 }
@@ -227,7 +227,7 @@ func BenchmarkProducts(b *testing.B) {
 		run := func(name string, node standalone, dst operand) {
 			b.Run(fmt.Sprintf("%s/%dx%d", name, size.rows, size.n), func(b *testing.B) {
 				for b.Loop() {
-					node.compute(bestISA(), dst, 0, 1)
+					node.compute(Best(), dst, 0, 1)
 				}
 			})
 		}

@@ -14,9 +14,17 @@
 // The values match Level in accel.go.
 enum gg_level { GG_PORTABLE = 1, GG_AVX2, GG_AVX512 };
 
-// The instructions that a function may use at each level.
-#define GG_TARGET_AVX2   __attribute__((target("avx2,fma,f16c")))
-#define GG_TARGET_AVX512 __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")))
+// Vector code is written once, and compiled for each level into a table that AT_LEVEL names (simd.h).
+#define GG_DECLARE_LEVELS(type, name) extern const type name##_portable, name##_avx2, name##_avx512
+#if defined(__x86_64__)
+#define GG_FOR_LEVEL(name, level) ((level) == GG_AVX512 ? &name##_avx512 : (level) == GG_AVX2 ? &name##_avx2 : &name##_portable)
+#else
+#define GG_FOR_LEVEL(name, level) (&name##_portable)
+#endif
+
+// The functions of such code: one that is called, and one that is inlined. The level's float layer defines TARGET.
+#define LOOP   TARGET static
+#define INLINE TARGET static inline __attribute__((always_inline))
 
 enum { GG_CACHE_LINE = 64, GG_LINE_FLOATS = GG_CACHE_LINE / sizeof(float) };
 
@@ -27,7 +35,7 @@ struct gg_rendezvous;
 struct gg_team {
     int                     ith, nth;
     enum gg_level           level;
-    const struct gg_loops * loops;  // NULL at GG_PORTABLE
+    const struct gg_loops * loops;  // of that level
     void *                  shared; // scratch of the whole team; like own, aligned to a cache line and not cleared
     void *                  own;    // scratch of this thread
     struct gg_rendezvous *  rendezvous;
@@ -99,7 +107,7 @@ static inline bool gg_is_packed_f32(const struct ggml_tensor * t) {
 // Has the form of ggml_type_traits.to_float. n is a multiple of the type's block size.
 typedef void (*gg_decoder)(const void * from, float * to, int64_t n);
 
-// Computes a MUL_MAT or OUT_PROD node whose second operand is F32, at GG_AVX2 and above. Given a decoder, the first
+// Computes a MUL_MAT or OUT_PROD node whose second operand is F32. Given a decoder, the first
 // operand of a MUL_MAT may have any type: it is decoded panel by panel. Needs GG_PRODUCT_OWN_BYTES of own scratch.
 void gg_product(const struct gg_team * team, const struct ggml_tensor * node, gg_decoder decode);
 

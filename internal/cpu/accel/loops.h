@@ -1,8 +1,9 @@
 // The single-threaded inner loops, which exist once per instruction level. They
-// are written once, in loops_*.h, over the vector primitives of simd_*.h.
+// are written once, in loops_*.h, over the float layer (simd.h).
 #pragma once
 
 #include "kernel.h"
+#include "sparse.h"
 
 // Element (i,p) is at data + i*step + p*k_step, in bytes.
 struct gg_factor {
@@ -79,24 +80,23 @@ struct gg_loops {
     void (*adamw)(float * w, const float * grad, float * m, float * v, const float * params, int64_t n);
     void (*sgd)(float * w, const float * grad, const float * params, int64_t n);
 
+    // These compute a part of the node of custom_op.h that has the same name.
+    void (*dropout)(float * y, const float * x, uint32_t seed, float rate, struct gg_span elements);
+    void (*spmm)(const struct gg_spmm * job, struct gg_span rows, struct gg_span features);
+    void (*sddmm)(const struct gg_sddmm * job, int64_t first_row, struct gg_span entries);
+
     // Max pooling of 2 by 2 windows at stride 2, for a plane x that is width wide and a result of cols by rows.
     // The gradient leaves an odd last row or column of dx untouched.
     void (*max_pool)(float * y, const float * x, int64_t width, int64_t cols, int64_t rows);
     void (*max_pool_back)(float * dx, const float * dy, const float * x, int64_t width, int64_t cols, int64_t rows);
 };
 
-// Computes g on this thread, with its loops and the start of its own scratch, or else with CBLAS.
+// Computes g on this thread, with the start of its own scratch. At GG_PORTABLE a CBLAS does it, if it can.
 void gg_multiply(const struct gg_team * team, const struct gg_gemm * g);
 
-// y += x, at any level.
+// y += x.
 static inline void gg_add_to(const struct gg_team * team, float * y, const float * x, int64_t n) {
-    if (team->loops != NULL) {
-        team->loops->maps[GG_MAP_ADD](y, y, x, n);
-        return;
-    }
-    for (int64_t i = 0; i < n; i++) {
-        y[i] += x[i];
-    }
+    team->loops->maps[GG_MAP_ADD](y, y, x, n);
 }
 
-extern const struct gg_loops gg_cpuaccel_avx2, gg_cpuaccel_avx512;
+GG_DECLARE_LEVELS(struct gg_loops, gg_loops);

@@ -6,22 +6,13 @@ enum {
     TILE_VECS  = REGISTERS / 8,
     TILE_ROWS  = TILE_VECS * LANES,
     TILE_COLS  = 6,
-    BLOCK_K    = 32 * LANES, // a multiple of every quantized block size
+    BLOCK_K    = LANES > 8 ? 512 : 256, // a multiple of every quantized block size
     BLOCK_ROWS = 16 * LANES,
     PANEL_SIZE = TILE_ROWS * (BLOCK_K + 1), // the gap keeps panels out of each other's cache sets
     BLOCK_SIZE = BLOCK_ROWS / TILE_ROWS * PANEL_SIZE,
 };
 
 _Static_assert((BLOCK_SIZE + LANES * BLOCK_K) * sizeof(float) <= GG_PRODUCT_OWN_BYTES, "the scratch holds a block and LANES decoded rows");
-
-// Loads the columns of a block of rows <= LANES rows that are step bytes apart. Lanes from rows on repeat the last row.
-INLINE void load_transposed(vec v[LANES], const char * from, int64_t step, int rows, mask columns) {
-    UNROLLED for (int r = 0; r < LANES; r++) {
-        v[r] = load_if(columns, (const float *) from);
-        from += r + 1 < rows ? step : 0;
-    }
-    transpose(v);
-}
 
 // to[r + p*to_step] = from(r,p) for r < rows <= LANES and p < k.
 LOOP void pack_transposed(const char * from, int64_t step, int rows, int64_t k, float * to, int64_t to_step) {

@@ -1,4 +1,5 @@
-// Loops that need a whole row, and the optimizer steps.
+// Loops that need a whole row, the optimizer steps and dropout.
+#include "../../abi/custom_op.h"
 
 LOOP double sum(const float * x, int64_t n) {
     struct total t = { 0 };
@@ -124,4 +125,14 @@ LOOP void adamw(float * w, const float * grad, float * m, float * v, const float
 LOOP void sgd(float * w, const float * grad, const float * params, int64_t n) {
     const float rate = params[0], keep = 1 - rate * params[1];
     EACH_VECTOR(n, put(here, w, mul_add(get(here, w), splat(keep), -rate * get(here, grad))));
+}
+
+LOOP void dropout(float * y, const float * x, uint32_t seed, float rate, struct gg_span elements) {
+    const uint32_t threshold = rate * 0x1p24f;
+    const float    scale     = 1 / (1 - rate);
+    EACH_VECTOR(gg_length(elements), {
+        words hash = lane_numbers() + (uint32_t) (elements.begin + here.at);
+        GG_DROPOUT_HASH(hash, seed);
+        put(here, y + elements.begin, (vec) ((words) (get(here, x + elements.begin) * scale) & (words) (hash >> 8 >= threshold)));
+    });
 }

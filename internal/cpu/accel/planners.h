@@ -6,9 +6,10 @@
 struct gg_plan gg_plan_product(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_weights(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_conv(const struct ggml_tensor * node, enum gg_level level);
+struct gg_plan gg_plan_custom(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_pool(const struct ggml_tensor * node);
 
-// These need GG_AVX2 or above.
+// At GG_PORTABLE these are not asked: ggml's own kernels are as fast.
 struct gg_plan gg_plan_map(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_copy(const struct ggml_tensor * node);
 struct gg_plan gg_plan_concat(const struct ggml_tensor * node);

@@ -16,8 +16,8 @@ static struct pool pool_of(const struct ggml_tensor * node, const struct ggml_te
     };
 }
 
-static bool has_vector_loop(const struct gg_team * team, const struct pool * p) {
-    bool halves = team->loops != NULL && p->is_max;
+static bool has_vector_loop(const struct pool * p) {
+    bool halves = p->is_max;
     for (int d = 0; d < 2; d++) {
         halves &= p->window[d] == 2 && p->stride[d] == 2 && p->pad[d] == 0 && p->out[d] == p->in[d] / 2;
     }
@@ -67,7 +67,7 @@ static void forward(const struct gg_team * team, const struct ggml_tensor * node
     for (int64_t plane = planes.begin; plane < planes.end; plane++) {
         const float * x = (const float *) node->src[0]->data + plane * p.in[0] * p.in[1];
         float *       y = (float *) node->data + plane * p.out[0] * p.out[1];
-        if (has_vector_loop(team, &p)) {
+        if (has_vector_loop(&p)) {
             team->loops->max_pool(y, x, p.in[0], p.out[0], p.out[1]);
             continue;
         }
@@ -81,7 +81,7 @@ static void forward(const struct gg_team * team, const struct ggml_tensor * node
 
 static void backward(const struct gg_team * team, const struct ggml_tensor * node) {
     const struct pool    p       = pool_of(node, node, node->src[0]);
-    const bool           vectors = has_vector_loop(team, &p);
+    const bool           vectors = has_vector_loop(&p);
     const int64_t        area    = p.in[0] * p.in[1];
     const struct gg_span planes  = gg_share(team, node->ne[2] * node->ne[3], 1);
     for (int64_t plane = planes.begin; plane < planes.end; plane++) {

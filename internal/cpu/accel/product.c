@@ -131,8 +131,13 @@ static struct blas_matrix blas_matrix_of(struct gg_factor f, int64_t rows, int64
     return (struct blas_matrix){ transposed, fits ? lead : 0 };
 }
 
+static bool cblas_takes(const struct gg_gemm * g) {
+    return gg_cblas_is_open() && !g->decode && gg_max(gg_max(g->m, g->n), gg_max(g->k, g->ldc)) <= INT_MAX &&
+           blas_matrix_of(g->a, g->m, g->k).lead != 0 && blas_matrix_of(g->b, g->n, g->k).lead != 0;
+}
+
 void gg_multiply(const struct gg_team * team, const struct gg_gemm * g) {
-    if (team->loops != NULL) {
+    if (team->level != GG_PORTABLE || !cblas_takes(g)) {
         team->loops->gemm(g, team->own);
         return;
     }
@@ -154,8 +159,7 @@ static void product_cblas(const struct gg_team * team, const struct ggml_tensor 
 
 static bool suits_cblas(const struct ggml_tensor * node) {
     const struct gg_gemm g = batch_of(node).first;
-    return gg_cblas_is_open() && gg_min(g.m, g.n) >= MIN_CBLAS_SIDE && gg_max(g.m, g.k) <= INT_MAX &&
-           blas_matrix_of(g.a, g.m, g.k).lead != 0 && blas_matrix_of(g.b, g.n, g.k).lead != 0;
+    return gg_min(g.m, g.n) >= MIN_CBLAS_SIDE && cblas_takes(&g);
 }
 
 struct gg_plan gg_plan_product(const struct ggml_tensor * node, enum gg_level level) {
@@ -163,7 +167,7 @@ struct gg_plan gg_plan_product(const struct ggml_tensor * node, enum gg_level le
         return (struct gg_plan){ 0 };
     }
     if (level == GG_PORTABLE) {
-        return (struct gg_plan){ .kernel = suits_cblas(node) ? product_cblas : NULL };
+        return (struct gg_plan){ .kernel = suits_cblas(node) ? product_cblas : NULL, .own_bytes = GG_PRODUCT_OWN_BYTES };
     }
     return (struct gg_plan){ .kernel = product_f32, .own_bytes = GG_PRODUCT_OWN_BYTES };
 }

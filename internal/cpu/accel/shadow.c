@@ -199,19 +199,6 @@ static bool is_plain_cpu(ggml_backend_t backend) {
     return true;
 }
 
-static const struct gg_loops * loops_of(enum gg_level level) {
-    switch (level) {
-#if defined(__x86_64__)
-    case GG_AVX2:
-        return &gg_cpuaccel_avx2;
-    case GG_AVX512:
-        return &gg_cpuaccel_avx512;
-#endif
-    default:
-        return NULL;
-    }
-}
-
 enum gg_attach_result gg_attach(ggml_backend_t handle, enum gg_level level) {
     if (!is_plain_cpu(handle)) {
         return GG_NOT_PLAIN_CPU;
@@ -224,7 +211,7 @@ enum gg_attach_result gg_attach(ggml_backend_t handle, enum gg_level level) {
 
     *acc = (struct accelerator){
         .level         = level,
-        .loops         = loops_of(level),
+        .loops         = GG_FOR_LEVEL(gg_loops, level),
         .plain_compute = backend->compute,
         .plain_release = backend->release,
     };

@@ -1,12 +1,12 @@
-// Vector primitives for AVX2. simd_avx512.h says what each one does.
+// The float layer for AVX2. simd_avx512.h says what each primitive does.
 #pragma once
 
 #include <immintrin.h>
 
 #include "kernel.h"
 
-#define LOOP   GG_TARGET_AVX2 static
-#define INLINE GG_TARGET_AVX2 static inline __attribute__((always_inline))
+#define TARGET         __attribute__((target("avx2,fma,f16c")))
+#define AT_LEVEL(name) name##_avx2
 
 enum { LANES = 8, REGISTERS = 16 };
 
@@ -74,6 +74,14 @@ INLINE void store_f16(ggml_fp16_t * p, vec v, int n) {
     memcpy(p, &halves, n * sizeof *p);
 }
 
+INLINE vec load_bf16(const uint16_t * p, int n) {
+    __m128i v = _mm_setzero_si128();
+    memcpy(&v, p, n * sizeof *p);
+    return (vec) _mm256_slli_epi32(_mm256_cvtepu16_epi32(v), 16);
+}
+
+INLINE vec nearest_f16(vec v) { return _mm256_cvtph_ps(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
+
 struct total {
     __m256d low, high;
 };
@@ -87,6 +95,8 @@ INLINE double value_of(struct total t) {
     const __m256d x = t.low + t.high;
     return (x[0] + x[2]) + (x[1] + x[3]);
 }
+
+INLINE vec lanes_of(struct total t) { return _mm256_set_m128(_mm256_cvtpd_ps(t.high), _mm256_cvtpd_ps(t.low)); }
 
 INLINE void deinterleave(vec low, vec high, vec * a, vec * b) {
     const vec front = _mm256_permute2f128_ps(low, high, 0x20), back = _mm256_permute2f128_ps(low, high, 0x31);
@@ -120,3 +130,5 @@ INLINE void transpose(vec v[LANES]) {
         v[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
     }
 }
+
+#include "simd.h"

@@ -1,12 +1,12 @@
-// Vector primitives for AVX-512. simd_avx2.h defines the same names.
+// The float layer for AVX-512. simd_avx2.h and simd_portable.h define the same names.
 #pragma once
 
 #include <immintrin.h>
 
 #include "kernel.h"
 
-#define LOOP   GG_TARGET_AVX512 static
-#define INLINE GG_TARGET_AVX512 static inline __attribute__((always_inline))
+#define TARGET         __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")))
+#define AT_LEVEL(name) name##_avx512
 
 enum { LANES = 16, REGISTERS = 32 };
 
@@ -48,7 +48,13 @@ INLINE void store_f16(ggml_fp16_t * p, vec v, int n) {
     _mm256_mask_storeu_epi16(p, first(n), _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 
-// A running sum in double precision.
+INLINE vec load_bf16(const uint16_t * p, int n) {
+    return (vec) _mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(first(n), p)), 16);
+}
+
+INLINE vec nearest_f16(vec v) { return _mm512_cvtph_ps(_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
+
+// A running sum of each lane, in double precision.
 struct total {
     __m512d low, high;
 };
@@ -58,7 +64,13 @@ INLINE void add_to(struct total * t, vec v) {
     t->high += _mm512_cvtps_pd(_mm512_extractf32x8_ps(v, 1));
 }
 
+// Returns the sum of all lanes.
 INLINE double value_of(struct total t) { return _mm512_reduce_add_pd(t.low + t.high); }
+
+// Returns the sum of each lane.
+INLINE vec lanes_of(struct total t) {
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(t.low)), _mm512_cvtpd_ps(t.high), 1);
+}
 
 // Undoes interleave.
 INLINE void deinterleave(vec low, vec high, vec * a, vec * b) {
@@ -91,3 +103,5 @@ INLINE void transpose(vec v[LANES]) {
         }
     }
 }
+
+#include "simd.h"

@@ -2,7 +2,7 @@
 // to need no vector loop.
 #include "custom.h"
 
-#include <string.h>
+#include "loops.h"
 
 enum {
     // A row that is shared among threads is cut at multiples of one cache line.
@@ -55,73 +55,73 @@ static struct cut cut_at(const struct gg_spmm * job, int64_t work) {
     return block == blocks ? (struct cut){row + 1, 0} : (struct cut){row, block * FEATURE_BLOCK};
 }
 
-void gg_custom_spmm(const struct gg_vector_loops * loops, struct ggml_tensor * dst, struct gg_share share) {
+void gg_custom_spmm(const struct gg_team * team, const struct ggml_tensor * node) {
     const struct gg_spmm job = {
-        .pattern  = pattern_of(dst->src[1], dst->src[2]),
-        .values   = dst->src[0]->data,
-        .order    = dst->src[4] ? dst->src[4]->data : NULL,
-        .x        = dst->src[3]->data,
-        .dst      = dst->data,
-        .n        = dst->ne[0],
-        .prefetch = ggml_nbytes(dst->src[3]) > CACHED_BYTES,
+        .pattern  = pattern_of(node->src[1], node->src[2]),
+        .values   = node->src[0]->data,
+        .order    = node->src[4] ? node->src[4]->data : NULL,
+        .x        = node->src[3]->data,
+        .dst      = node->data,
+        .n        = node->ne[0],
+        .prefetch = ggml_nbytes(node->src[3]) > CACHED_BYTES,
     };
-    const struct gg_range work = gg_share_of(share, work_before(&job.pattern, job.pattern.rows, 1));
+    const struct gg_span  work = gg_share(team, work_before(&job.pattern, job.pattern.rows, 1), 1);
     struct cut            from = cut_at(&job, work.begin);
     const struct cut      to   = cut_at(&job, work.end);
 
     if (from.row < to.row && from.feature > 0) {
-        loops->spmm(&job, (struct gg_range){from.row, from.row + 1}, (struct gg_range){from.feature, job.n});
+        team->loops->spmm(&job, (struct gg_span){from.row, from.row + 1}, (struct gg_span){from.feature, job.n});
         from = (struct cut){from.row + 1, 0};
     }
-    loops->spmm(&job, (struct gg_range){from.row, to.row}, (struct gg_range){0, job.n});
-    loops->spmm(&job, (struct gg_range){to.row, to.row + 1}, (struct gg_range){from.feature, to.feature});
+    team->loops->spmm(&job, (struct gg_span){from.row, to.row}, (struct gg_span){0, job.n});
+    team->loops->spmm(&job, (struct gg_span){to.row, to.row + 1}, (struct gg_span){from.feature, to.feature});
 }
 
-void gg_custom_sddmm(const struct gg_vector_loops * loops, struct ggml_tensor * dst, struct gg_share share) {
+void gg_custom_sddmm(const struct gg_team * team, const struct ggml_tensor * node) {
     const struct gg_sddmm job = {
-        .pattern  = pattern_of(dst->src[0], dst->src[1]),
-        .a        = dst->src[2]->data,
-        .b        = dst->src[3]->data,
-        .dst      = dst->data,
-        .n        = dst->src[2]->ne[0],
-        .prefetch = ggml_nbytes(dst->src[3]) > CACHED_BYTES,
+        .pattern  = pattern_of(node->src[0], node->src[1]),
+        .a        = node->src[2]->data,
+        .b        = node->src[3]->data,
+        .dst      = node->data,
+        .n        = node->src[2]->ne[0],
+        .prefetch = ggml_nbytes(node->src[3]) > CACHED_BYTES,
     };
-    const struct gg_range entries = gg_share_of(share, job.pattern.nnz);
+    const struct gg_span  entries = gg_share(team, job.pattern.nnz, 1);
     if (job.n == 0) {
         memset(job.dst + entries.begin, 0, (size_t) (entries.end - entries.begin) * sizeof(float));
         return;
     }
-    loops->sddmm(&job, row_at(&job.pattern, entries.begin, 0), entries);
+    team->loops->sddmm(&job, row_at(&job.pattern, entries.begin, 0), entries);
 }
 
-void gg_custom_gather(struct ggml_tensor * dst, struct gg_share share) {
-    const float *         values  = dst->src[0]->data;
-    const int32_t *       order   = dst->src[1]->data;
-    float *               out     = dst->data;
-    const struct gg_range entries = gg_share_of(share, ggml_nelements(dst));
+void gg_custom_gather(const struct gg_team * team, const struct ggml_tensor * node) {
+    const float *         values  = node->src[0]->data;
+    const int32_t *       order   = node->src[1]->data;
+    float *               out     = node->data;
+    const struct gg_span  entries = gg_share(team, ggml_nelements(node), 1);
     for (int64_t k = entries.begin; k < entries.end; k++) {
         out[k] = values[order[k]];
     }
 }
 
-void gg_custom_csr_to_dense(struct ggml_tensor * dst, struct gg_share share) {
-    const float *         values = dst->src[0]->data;
-    const struct gg_csr   p      = pattern_of(dst->src[1], dst->src[2]);
-    const struct gg_range rows   = gg_share_of(share, p.rows);
+void gg_custom_csr_to_dense(const struct gg_team * team, const struct ggml_tensor * node) {
+    const float *         values = node->src[0]->data;
+    const struct gg_csr   p      = pattern_of(node->src[1], node->src[2]);
+    const struct gg_span  rows   = gg_share(team, p.rows, 1);
     for (int64_t r = rows.begin; r < rows.end; r++) {
-        float * row = (float *) dst->data + r * dst->ne[0];
-        memset(row, 0, (size_t) dst->ne[0] * sizeof(float));
+        float * row = (float *) node->data + r * node->ne[0];
+        memset(row, 0, (size_t) node->ne[0] * sizeof(float));
         for (int64_t k = p.row_ptr[r]; k < p.row_ptr[r + 1]; k++) {
             row[p.col_idx[k]] = values[k];
         }
     }
 }
 
-void gg_custom_csr_sample(struct ggml_tensor * dst, struct gg_share share) {
-    const struct ggml_tensor * dense   = dst->src[0];
-    const struct gg_csr        p       = pattern_of(dst->src[1], dst->src[2]);
-    const struct gg_range      entries = gg_share_of(share, p.nnz);
-    float *                    out     = dst->data;
+void gg_custom_csr_sample(const struct gg_team * team, const struct ggml_tensor * node) {
+    const struct ggml_tensor * dense   = node->src[0];
+    const struct gg_csr        p       = pattern_of(node->src[1], node->src[2]);
+    const struct gg_span       entries = gg_share(team, p.nnz, 1);
+    float *                    out     = node->data;
     for (int64_t k = entries.begin, r = row_at(&p, k, 0); k < entries.end; r++) {
         const float * row = (const float *) dense->data + r * dense->ne[0];
         for (; k < p.row_ptr[r + 1] && k < entries.end; k++) {

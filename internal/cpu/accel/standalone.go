@@ -12,10 +12,7 @@ import (
 
 // This file runs a kernel outside any graph, for the tests, which cannot use cgo.
 
-type (
-	kind = C.enum_gg_custom_kind
-	isa  = C.enum_gg_custom_isa
-)
+type kind = C.enum_gg_custom_kind
 
 const (
 	kindSpMM           kind = C.GG_CUSTOM_SPMM
@@ -27,8 +24,6 @@ const (
 	kindConvBackInput  kind = C.GG_CUSTOM_CONV_2D_BACK_INPUT
 	kindConvBackKernel kind = C.GG_CUSTOM_CONV_2D_BACK_KERNEL
 )
-
-func bestISA() isa { return C.gg_custom_best_isa() }
 
 // An operand is a contiguous tensor of four-byte elements in Go memory.
 type operand struct {
@@ -63,7 +58,7 @@ type standalone struct {
 }
 
 // compute does the part of thread ith of nth, writing into dst.
-func (s standalone) compute(set isa, dst operand, ith, nth int) {
+func (s standalone) compute(level Level, dst operand, ith, nth int) {
 	var pins runtime.Pinner
 	defer pins.Unpin()
 	node := dst.tensor(&pins)
@@ -76,5 +71,5 @@ func (s standalone) compute(set isa, dst operand, ith, nth int) {
 	for i, src := range s.src {
 		node.src[i] = src.tensor(&pins)
 	}
-	C.gg_custom_compute_with(set, node, C.struct_gg_share{C.int(ith), C.int(nth)})
+	C.gg_custom_compute_at(C.enum_gg_level(level), node, C.int(ith), C.int(nth))
 }

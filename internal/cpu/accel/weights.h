@@ -20,13 +20,6 @@ enum {
     GG_COLUMN_SLACK = 6,  // strips that matmul may read past the last column
 };
 
-// What a format's bytes can be, which decides how AVX2 must multiply them.
-enum gg_range {
-    GG_NIBBLES, // 0 to 15
-    GG_SMALL,   // 0 to 127
-    GG_SIGNED,  // -128 to 127
-};
-
 struct gg_strip {
     _Alignas(64) uint8_t bytes[GG_STRIP];
     float scale[16];

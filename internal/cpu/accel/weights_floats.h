@@ -17,7 +17,6 @@ INLINE vec from_bf16(const void * row, int64_t i, int n) { return load_bf16((con
 INLINE vec nearest_f32(vec v) { return v; }
 
 INLINE vec nearest_bf16(vec v) {
-    typedef uint32_t words __attribute__((vector_size(sizeof(vec))));
     const words bits = (words) v, is_number = (words) (v == v);
     // A NaN is not rounded, which could carry into its sign, and is made quiet.
     return (vec) (((bits + ((0x7fff + (bits >> 16 & 1)) & is_number)) | (0x400000 & ~is_number)) & 0xffff0000);

@@ -1,6 +1,6 @@
 // The decoder of each block format. Every format is made of runs of 32
 // elements that lie in 32 adjacent bytes, or in the nibbles of 16; a vector
-// holds RUNS of them. The includer supplies the vector operations.
+// holds RUNS of them. They are written over the integer layer.
 //
 // A decoder takes the address of a strip and `last`, the index of its last
 // block. That matters to formats with blocks of 32, whose rows may end inside a
@@ -9,7 +9,7 @@
 // The scales and offsets of a strip's groups: 8 in the first vector, and 8 more
 // in the second if groups have 16 elements.
 struct groups {
-    __m256 scale[2], offset[2];
+    vec8 scale[2], offset[2];
 };
 
 // How ggml quantizes the activations for a format.
@@ -23,30 +23,9 @@ struct format {
     struct groups (*groups)(const uint8_t * strip, int last);
 };
 
-INLINE uint16_t read16(const uint8_t * p) {
-    uint16_t v;
-    memcpy(&v, p, sizeof v);
-    return v;
-}
-
-INLINE uint32_t read32(const uint8_t * p) {
-    uint32_t v;
-    memcpy(&v, p, sizeof v);
-    return v;
-}
-
-INLINE __m128i read128(const uint8_t * p) { return _mm_loadu_si128((const __m128i *) p); }
-
-INLINE __m256 half_everywhere(const uint8_t * p) { return _mm256_cvtph_ps(_mm_set1_epi16((short) read16(p))); }
-
-// scaled returns d times each of the low eight signed bytes of v.
-INLINE __m256 scaled(__m256 d, __m128i v) { return d * _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(v)); }
-
-INLINE __m128i upper(__m128i v) { return _mm_unpackhi_epi64(v, v); }
-
 // symmetric describes 16 groups of the form d * scale * (byte - zero).
-INLINE struct groups symmetric(__m256 d, __m128i scales, float zero) {
-    __m256 a = scaled(d, scales), b = scaled(d, upper(scales));
+INLINE struct groups symmetric(vec8 d, bytes16 scales, float zero) {
+    vec8 a = scaled(d, scales), b = scaled(d, upper(scales));
     return (struct groups) { { a, b }, { a * zero, b * zero } };
 }
 
@@ -55,15 +34,15 @@ INLINE struct groups symmetric(__m256 d, __m128i scales, float zero) {
 INLINE const uint8_t * block(const uint8_t * strip, int size, int i, int last) { return strip + size * (i < last ? i : last); }
 
 // halves reads the F16 at p and at the same place in the next seven blocks.
-INLINE __m256 halves(const uint8_t * p, int size, int last) {
-#define AT(i) (short) read16(block(p, size, i, last))
-    return _mm256_cvtph_ps(_mm_setr_epi16(AT(0), AT(1), AT(2), AT(3), AT(4), AT(5), AT(6), AT(7)));
+INLINE vec8 halves(const uint8_t * p, int size, int last) {
+#define AT(i) read16(block(p, size, i, last))
+    return from_halves((halves8){ AT(0), AT(1), AT(2), AT(3), AT(4), AT(5), AT(6), AT(7) });
 #undef AT
 }
 
 // centred describes blocks that start with d and hold d * (byte - zero).
 INLINE struct groups centred(const uint8_t * strip, int size, int last, float zero) {
-    __m256 d = halves(strip, size, last);
+    vec8 d = halves(strip, size, last);
     return (struct groups) { { d }, { d * zero } };
 }
 
@@ -108,9 +87,8 @@ INLINE ivec field(const uint8_t * p, int run, int width, int to) {
 INLINE ivec q2_k_bytes(const uint8_t * strip, int run, int last) { return field(strip + 16, run, 2, 0); }
 
 INLINE struct groups q2_k_groups(const uint8_t * strip, int last) {
-    __m128i both = read128(strip), nibble = _mm_set1_epi8(15);
-    __m128i scales = both & nibble, mins = _mm_srli_epi16(both, 4) & nibble;
-    __m256 d = half_everywhere(strip + 80), dmin = half_everywhere(strip + 82);
+    bytes16 both = read128(strip), scales = both & 15, mins = (bytes16) ((halves8) both >> 4) & 15;
+    vec8 d = half_everywhere(strip + 80), dmin = half_everywhere(strip + 82);
     return (struct groups) { { scaled(d, scales), scaled(d, upper(scales)) }, { scaled(dmin, mins), scaled(dmin, upper(mins)) } };
 }
 
@@ -121,10 +99,10 @@ INLINE ivec q3_k_bytes(const uint8_t * strip, int run, int last) {
 }
 
 INLINE struct groups q3_k_groups(const uint8_t * strip, int last) {
-    __m128i low = _mm_loadl_epi64((const __m128i *) (strip + 96));
-    low = _mm_unpacklo_epi64(low, _mm_srli_epi16(low, 4)) & _mm_set1_epi8(15);
-    __m128i high = _mm_srlv_epi32(_mm_set1_epi32((int) read32(strip + 104)), _mm_setr_epi32(0, 2, 4, 6)) & _mm_set1_epi8(3);
-    return symmetric(half_everywhere(strip + 108), _mm_sub_epi8(low | _mm_slli_epi16(high, 4), _mm_set1_epi8(32)), 4);
+    const uint32_t pairs = read32(strip + 104);
+    const bytes16  low   = (bytes16) (read64_twice(strip + 96) >> (longs2){ 0, 4 }) & 15;
+    const words4   high  = (words4){ pairs, pairs, pairs, pairs } >> (words4){ 0, 2, 4, 6 } & 0x03030303;
+    return symmetric(half_everywhere(strip + 108), (low | (bytes16) (high << 4)) - 32, 4);
 }
 
 // Q4_K: d, dmin, 12 bytes of scales and minimums, 128 of nibbles. Q5_K has 32
@@ -138,10 +116,9 @@ INLINE ivec q5_k_bytes(const uint8_t * strip, int run, int last) {
 // low 6 bits of their bytes. The other four of each have their low nibbles in
 // the third word, and their high bits in what the first two leave free.
 INLINE struct groups q4_k_groups(const uint8_t * strip, int last) {
-    __m128i words = read128(strip); // d and dmin, then the three
-    __m128i low = _mm_srlv_epi32(_mm_shuffle_epi32(words, _MM_SHUFFLE(3, 2, 3, 1)), _mm_setr_epi32(0, 0, 0, 4));
-    __m128i high = _mm_srli_epi32(_mm_shuffle_epi32(words, _MM_SHUFFLE(2, 2, 1, 1)), 2);
-    __m128i both = (low & _mm_set1_epi64x(0x0f0f0f0f3f3f3f3f)) | (high & _mm_set1_epi64x(0x3030303000000000));
+    const words4  w    = (words4) read128(strip); // d and dmin, then the three
+    const words4  low  = (words4){ w[1], w[3], w[2], w[3] } >> (words4){ 0, 0, 0, 4 }, high = (words4){ w[1], w[1], w[2], w[2] } >> 2;
+    const bytes16 both = (bytes16) (((longs2) low & 0x0f0f0f0f3f3f3f3f) | ((longs2) high & 0x3030303000000000));
     return (struct groups) { { scaled(half_everywhere(strip), both) }, { scaled(half_everywhere(strip + 2), upper(both)) } };
 }
 

@@ -1,7 +1,8 @@
-// The loops of weights.h, written once over the includer's vector operations.
+// The loops of weights.h, written once over the integer layer.
 // Each takes its struct format as a constant, so the compiler inlines the
 // decoders into a copy for each format.
 
+#include "weights.h"
 #include "weights_formats.h"
 
 #include "weights_activations.h"
@@ -12,14 +13,9 @@ enum {
     STRIP_VECTORS = GG_STRIP / (4 * LANES),
     STRIP_WORDS = sizeof(struct gg_strip) / 4,
     PANEL_ROWS = 2 * LANES,
+    TILE_COLUMNS = REGISTERS > 16 ? 6 : 4,
     PREFETCH_BYTES = 2048,
 };
-
-INLINE float sum8(__m256 v) {
-    __m128 s = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
-    s += _mm_movehl_ps(s, s);
-    return s[0] + s[1];
-}
 
 INLINE void prefetch(const void * p, int bytes) {
     UNROLLED for (int at = 0; at < bytes; at += 64) {
@@ -31,14 +27,14 @@ INLINE void prefetch(const void * p, int bytes) {
 
 struct row_sums {
     vec products[2];
-    __m256 offsets;
+    vec8 offsets;
 };
 
 INLINE void add_strip(const struct format f, struct row_sums * s, const uint8_t * w, int last, const struct gg_strip * y) {
     struct groups g = f.groups(w, last);
     UNROLLED for (int h = 0; h < 32 / f.group; h++) {
-        g.scale[h] *= _mm256_load_ps(y->scale + 8 * h);
-        s->offsets = _mm256_fmadd_ps(g.offset[h], _mm256_load_ps(y->offset + 8 * h), s->offsets);
+        g.scale[h] *= load8(y->scale + 8 * h);
+        s->offsets = mul_add8(g.offset[h], load8(y->offset + 8 * h), s->offsets);
     }
     UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
         dot_sums dots = dot_bytes(f.range, (dot_sums) { 0 }, f.bytes(w, v * RUNS, last), ((const ivec *) y->bytes)[v]);
@@ -83,8 +79,8 @@ INLINE void decode(const struct format f, const uint8_t * w, int last, struct gg
         ((ivec *) out->bytes)[v] = f.bytes(w, v * RUNS, last);
     }
     UNROLLED for (int h = 0; h < 2; h++) {
-        _mm256_store_ps(out->scale + 8 * h, g.scale[h]);
-        _mm256_store_ps(out->offset + 8 * h, g.offset[h]);
+        store8(out->scale + 8 * h, g.scale[h]);
+        store8(out->offset + 8 * h, g.offset[h]);
     }
 }
 
@@ -194,7 +190,6 @@ LOOP __attribute__((noinline)) void matmul(const struct gg_weight_job * p, int s
 FORMATS(DEFINE_LOOPS)
 
 #define LIST_LOOPS(type, ...) [GGML_TYPE_##type] = { prepare_##type, matvec_##type, matmul_##type },
-const struct gg_weight_loops LOOPS[GGML_TYPE_COUNT] = { [GGML_TYPE_F32] = FLOAT_LOOPS(f32),
-                                                        [GGML_TYPE_F16] = FLOAT_LOOPS(f16),
-                                                        [GGML_TYPE_BF16] = FLOAT_LOOPS(bf16),
-                                                        FORMATS(LIST_LOOPS) };
+const struct gg_weight_loops AT_LEVEL(gg_weights)[GGML_TYPE_COUNT] = {
+    [GGML_TYPE_F32] = FLOAT_LOOPS(f32), [GGML_TYPE_F16] = FLOAT_LOOPS(f16), [GGML_TYPE_BF16] = FLOAT_LOOPS(bf16), FORMATS(LIST_LOOPS)
+};
