@@ -1,7 +1,12 @@
-// Package abi declares, in abi.h, the layout of ggml's private backend tables,
-// and checks that the loaded ggml really has that layout. The CPU accelerator
-// and the CUDA backend stay off when it does not.
+// Package abi holds the C headers that several packages include. Each of those
+// imports this one, so that [HeaderHash] rebuilds it when a header changes.
+//
+// custom_op.h specifies the binding's own nodes. abi.h declares the layout of
+// ggml's private backend tables, and [Check] that the loaded ggml really has it:
+// the CPU accelerator and the CUDA backend stay off when it does not.
 package abi
+
+//go:generate go run ../gen/headerhash
 
 /*
 #cgo pkg-config: ../../third_party/ggml/link.pc
