@@ -40,7 +40,10 @@ func (c *Context) apply(fn ops.Fn, args ops.Args, in ...*Tensor) *Tensor {
 	if err := c.check(); err != nil {
 		return c.fail(err, in...)
 	}
-	hidden := c.owner != nil
+	a := forUser
+	if c.owner != nil {
+		a = forBinding
+	}
 	c = c.self()
 	var result *Tensor
 	err := c.locked(func() error {
@@ -59,7 +62,7 @@ func (c *Context) apply(fn ops.Fn, args ops.Args, in ...*Tensor) *Tensor {
 		case err != nil:
 			return err
 		case c.dyn != nil:
-			result, err = c.dyn.record(n, in, hidden)
+			result, err = c.dyn.record(n, in, a)
 			return err
 		}
 		result = n.handle
@@ -130,7 +133,7 @@ func (c *Context) buildHidden(fn ops.Fn, args ops.Args, in ...*node) (*node, err
 	case err != nil:
 		return nil, err
 	case c.dyn != nil:
-		n.inherit(true)
+		n.inherit(forBinding)
 		return n, nil
 	}
 	return n, c.adopt(n)

@@ -8,7 +8,6 @@ import (
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/ops"
-	"github.com/ggml/ggml/internal/storage/blockpool"
 )
 
 // dynamic is the state of a dynamic context, guarded by the context's lock.
@@ -17,7 +16,8 @@ import (
 // handle at a new one. A value that is needed is computed into a block, and can
 // lose it again, because it can be recomputed from its operands or has a copy
 // on the Go heap. Only variables, whose blocks are updated in place, break that:
-// what depends on an old version of one is stale once it loses its block.
+// what depends on an old version of one is stale once it loses its block, unless
+// it is saved first. dynamic_state.go has the states, and decides what is saved.
 type dynamic struct {
 	ctx     *Context
 	standIn *Context
@@ -37,28 +37,6 @@ type dynamic struct {
 	run lowering
 }
 
-// lazy is the state of a value in a dynamic context.
-type lazy struct {
-	block    *blockpool.Block
-	variable *Tensor // whose version this is
-	lastUse  int
-	depth    int // of the chain of operands that the value keeps from the collector
-	retained int // bytes of data behind it, each counted by its first reader only
-	holders  int // handles that expect the value to stay on the device
-
-	hidden   bool // made by the binding, so the user cannot read it
-	tracked  bool // depends on a parameter
-	mutable  bool // depends on a variable or an assigned value
-	read     bool // some op takes it as an operand
-	consumed bool // some op of the user's does
-	computed bool // has been part of a run
-	precious bool // must be copied to the Go heap before it loses its block
-	pinned   bool // belongs to the last backward pass
-	cut      bool // its operands are forgotten
-	outdated bool // is, or depends on, an overwritten version of a variable
-	opaque   bool // stands for an in-place op, which has no gradient
-}
-
 // binding is what a handle stands for now.
 type binding struct {
 	freed atomic.Bool
@@ -68,6 +46,7 @@ type binding struct {
 	parent  *Tensor  // of a view
 	holding *node    // the value that must not go stale: an assigned one, or a gradient
 	grad    *Tensor  // of a parameter: the handle that Grad returns
+	isGrad  bool     // this is such a handle
 	home    *Backend // of a variable
 	cleanup runtime.Cleanup
 }
@@ -124,7 +103,7 @@ func (n *node) over(of *node) *node {
 	v := newNode(n.ctx, n.desc)
 	v.fn, v.args, v.effect, v.detached = n.fn, n.args, n.effect, n.detached
 	v.in[0], v.viewOf, v.root, v.offset = of, of, of.root, n.offset
-	v.inherit(n.hidden)
+	v.inherit(n.audience)
 	return v
 }
 
@@ -136,41 +115,24 @@ func (t *Tensor) base() *Tensor {
 	return t
 }
 
-// inherit sets what the new node n takes from its operands.
-func (n *node) inherit(hidden bool) {
-	n.hidden = hidden
-	for _, in := range n.in {
-		if in == nil {
-			continue
-		}
-		n.tracked = n.tracked || in.tracked
-		n.mutable = n.mutable || in.mutable
-		n.depth = max(n.depth, 1+in.depth)
-		if root := in.root; !n.isView() {
-			if !root.read {
-				n.retained += root.retained + min(len(root.host), maxCounted)
-			}
-			root.read, root.consumed = true, root.consumed || !hidden
-		}
-	}
-	n.tracked = n.tracked && !n.detached
-}
-
 // overgrown reports whether n keeps so much from the collector that it should be computed and cut.
 func (n *node) overgrown() bool { return n.depth > maxDepth || n.retained > maxRetained }
 
 // record returns the handle for the new node n, whose operands have the handles in.
-func (d *dynamic) record(n *node, in []*Tensor, hidden bool) (*Tensor, error) {
+func (d *dynamic) record(n *node, in []*Tensor, a audience) (*Tensor, error) {
 	if n.effect.Writes != 0 {
-		return d.recordInPlace(n, in, hidden)
+		return d.recordInPlace(n, in, a)
 	}
-	if !n.isView() && !hidden {
+	if !n.isView() && a == forUser {
 		d.shedHistory(n)
 	}
-	n.inherit(hidden)
+	n.inherit(a)
 	if n.isView() {
 		if n.handle.parent = in[0]; in[0].current() != n.viewOf { // it is a view of a contiguous copy
 			n.handle.parent = d.ctx.wrap(n.viewOf)
+			if a == forUser {
+				n.root.show()
+			}
 		}
 		return n.handle, nil
 	}
@@ -181,14 +143,14 @@ func (d *dynamic) record(n *node, in []*Tensor, hidden bool) (*Tensor, error) {
 // long chains behind them. Nothing else ends a chain whose parameters are never updated.
 func (d *dynamic) shedHistory(n *node) {
 	for i, in := range n.in {
-		if in == nil || !in.root.overgrown() || in.tracked || !in.root.tracked {
+		if in == nil || !in.root.overgrown() || in.tracked() || !in.root.tracked() {
 			continue
 		}
 		clone, err := d.untrackedCopy(in.root)
 		if err != nil {
 			continue
 		}
-		clone.precious = true
+		clone.keepForGood()
 		if d.evaluate(request{targets: []*node{clone}, ticks: readTicks}) == nil { // an error comes again when n is read
 			n.in[i] = in.rootedAt(clone)
 		}
@@ -202,35 +164,37 @@ func (d *dynamic) untrackedCopy(n *node) (*node, error) {
 		return nil, err
 	}
 	value.detached = true
-	value.inherit(false)
+	value.inherit(forUser)
 	return value, nil
 }
 
 // note keeps track of the new result n.
 func (d *dynamic) note(n *node) error {
-	if n.hidden {
+	if n.audience == forBinding {
 		return nil
 	}
-	if n.mutable {
+	if n.basis != onData {
 		if len(d.pending) >= 2*maxPending {
 			d.prunePending()
 			d.pending = slices.Delete(d.pending, 0, max(0, len(d.pending)-maxPending))
 		}
 		d.pending = append(d.pending, n)
 	}
-	if n.overgrown() && !n.tracked {
+	if n.overgrown() && !n.tracked() {
 		return d.evaluate(request{targets: []*node{n}, ticks: readTicks})
 	}
 	return nil
 }
 
 func (d *dynamic) prunePending() {
-	d.pending = slices.DeleteFunc(d.pending, func(n *node) bool { return n.consumed || n.computed })
+	d.pending = slices.DeleteFunc(d.pending, func(n *node) bool {
+		return n.demand == readByUser || n.recipe != recipeUntried || n.audience == forBinding
+	})
 }
 
 // recordInPlace records an op that overwrites an operand as one that makes a
 // new value for that operand's handle, which is also the result's.
-func (d *dynamic) recordInPlace(n *node, in []*Tensor, hidden bool) (*Tensor, error) {
+func (d *dynamic) recordInPlace(n *node, in []*Tensor, a audience) (*Tensor, error) {
 	operand := slices.Index(n.in[:], n.viewOf)
 	for i := range n.in {
 		if n.effect.Writes == 1<<i {
@@ -247,10 +211,10 @@ func (d *dynamic) recordInPlace(n *node, in []*Tensor, hidden bool) (*Tensor, er
 	var err error
 	if twin, ok := n.fn.OutOfPlace(); ok && target == base {
 		if value, err = d.ctx.build(twin, n.args, n.in); err == nil {
-			value.inherit(hidden)
+			value.inherit(a)
 		}
 	} else {
-		value, err = d.overwriteCopy(n, operand, hidden)
+		value, err = d.overwriteCopy(n, operand, a)
 	}
 	if err != nil {
 		return nil, err
@@ -266,7 +230,7 @@ func (d *dynamic) recordInPlace(n *node, in []*Tensor, hidden bool) (*Tensor, er
 }
 
 // overwriteCopy returns what the root of the in-place node n would hold after n ran.
-func (d *dynamic) overwriteCopy(n *node, operand int, hidden bool) (*node, error) {
+func (d *dynamic) overwriteCopy(n *node, operand int, a audience) (*node, error) {
 	clone, err := d.ctx.buildHidden(ops.FnCont, ops.Args{}, n.root)
 	if err != nil {
 		return nil, err
@@ -275,18 +239,23 @@ func (d *dynamic) overwriteCopy(n *node, operand int, hidden bool) (*node, error
 	n.in[operand] = n.viewOf.rootedAt(clone)
 	n.viewOf, n.root = n.in[operand], clone
 	n.serial = lastSerial.Add(1) // it runs after its new operand
-	n.inherit(true)
+	n.inherit(forBinding)
 
 	// The clone is changed in place, so only a second copy is a value that can be kept.
 	whole := newNode(d.ctx, clone.desc)
 	whole.fn, whole.desc.Op, whole.effect.Src[0] = ops.FnViewTensor, capi.OpView, 0
 	whole.in[0], whole.viewOf, whole.root = n, n, clone
-	whole.inherit(true)
+	whole.inherit(forBinding)
 	value, err := d.ctx.buildHidden(ops.FnCont, ops.Args{}, whole)
 	if err != nil {
 		return nil, err
 	}
-	value.hidden, value.opaque = hidden, throughView
+	if a == forUser {
+		value.show()
+	}
+	if throughView {
+		value.refuseGradient()
+	}
 	return value, nil
 }
 
@@ -300,29 +269,9 @@ func (n *node) rootedAt(root *node) *node {
 
 // rebind points the handle t, which is no view or variable, at another value.
 func (t *Tensor) rebind(value *node) {
-	if t.holding != nil {
-		t.holding.holders--
-		t.holding.precious = t.holding.precious && !t.holding.mutable
-		t.holding = nil
-	}
+	t.setHolding(nil)
 	t.now = value
 }
 
-// cut makes n forget its operands, so that the collector can take them.
-func (d *dynamic) cut(n *node) {
-	switch {
-	case n.cut || n.isLeaf() || n.root != n:
-	case d.walkers > 0:
-		d.toCut = append(d.toCut, n)
-	default:
-		n.in, n.cut, n.depth, n.retained = [ops.MaxOperands]*node{}, true, 0, 0
-	}
-}
-
-// available reports whether the root n has its value somewhere. A new leaf has its zeros.
-func (n *node) available() bool {
-	return n.block != nil || n.host != nil || n.isLeaf() && !n.outdated
-}
-
 var errOutdated = fault.New(ErrStale,
-	"the value depends on a parameter or an assigned tensor as it was before an update; read it before then, or keep it with Assign")
+	"the value depends on a parameter or an assigned tensor as it was before an update; read, Eval or Assign it before then")

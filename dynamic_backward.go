@@ -15,7 +15,8 @@ type Gradients map[*Tensor]*Tensor
 func (c *Context) Detach(t *Tensor) *Tensor {
 	v := c.apply(ops.FnViewTensor, ops.Args{}, t)
 	_ = v.locked(func() error {
-		v.detached, v.tracked = true, false
+		v.detached = true
+		v.stopGradient()
 		return nil
 	})
 	return v
@@ -86,15 +87,15 @@ func (d *dynamic) beginWalk(loss *node, all bool) (pass []*node, done func(), er
 			switch {
 			case n.detached:
 				continue
-			case n.outdated && n.tracked:
+			case n.basis == onOverwritten && n.tracked():
 				return fault.New(ErrStale, "a parameter has been updated since the loss was computed; compute it again, or call Detach on what is carried over")
-			case n.opaque && (n.tracked || all):
+			case n.opaque() && (n.tracked() || all):
 				return fault.New(ErrNoGradient, "the loss depends on a tensor that was changed in place through a view; use Set, Acc or Concat")
-			case n.cut && all:
+			case n.recipe == recipeForgotten && all:
 				return fault.New(ErrNoGradient, "a result that depends on no parameter forgets its operands when it is read; call SetParam first")
 			}
 			for _, in := range n.in {
-				if in != nil && (in.tracked || all) && !seen[in] {
+				if in != nil && (in.tracked() || all) && !seen[in] {
 					seen[in], pass = true, append(pass, in)
 				}
 			}
@@ -124,7 +125,7 @@ func beginGrad(loss *node, wrt []*node) (done func(), err error) {
 	if d == nil {
 		return func() {}, nil
 	}
-	pass, done, err := d.beginWalk(loss, slices.ContainsFunc(wrt, func(n *node) bool { return !n.tracked }))
+	pass, done, err := d.beginWalk(loss, slices.ContainsFunc(wrt, func(n *node) bool { return !n.tracked() }))
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +146,7 @@ func checkNotReplaced(loss *node, unreached []*node) error {
 		return nil
 	}
 	var behind lowering
-	if err := behind.collect([]*node{loss}, func(n *node) bool { return n.cut }); err != nil {
+	if err := behind.collect([]*node{loss}, func(n *node) bool { return n.recipe == recipeForgotten }); err != nil {
 		return err
 	}
 	for _, now := range unreached {
@@ -187,19 +188,34 @@ func (d *dynamic) finishBackward(loss *node, pass, versions []*node, byVersion m
 		}
 		targets = append(targets, values[p], totals[i])
 	}
+	targets = append(targets, d.evictedFrom(pass)...)
 	if err := d.evaluate(request{targets: targets, ticks: readTicks, flush: true, pass: pass}); err != nil {
 		return nil, err
 	}
 	grads := make(Gradients, len(params))
 	for i, p := range params {
 		if totals[i] != values[p] {
-			totals[i].tracked = false
+			totals[i].stopGradient()
 			d.cut(totals[i])
 		}
 		p.setGrad(totals[i])
 		grads[p] = d.ctx.wrap(values[p])
 	}
 	return grads, nil
+}
+
+// evictedFrom returns the results of a backward pass that were computed and have lost
+// their blocks. The gradients may not need them, but the user can read them after the update.
+func (d *dynamic) evictedFrom(pass []*node) (evicted []*node) {
+	for _, n := range pass {
+		if n.root == n && n.audience == forUser && n.recipe == recipeTried && !n.available() {
+			evicted = append(evicted, n)
+		}
+	}
+	if len(evicted) == 0 {
+		return nil
+	}
+	return d.computable(evicted)
 }
 
 // sum returns a result that holds a + b, where a may be nil.
@@ -219,8 +235,8 @@ func (t *Tensor) setGrad(g *node) {
 		old.rebind(old.now)
 	}
 	if t.grad = nil; g != nil {
-		t.grad = &Tensor{node: g, binding: binding{holding: g}}
-		g.holders++
+		t.grad = &Tensor{node: g, binding: binding{isGrad: true}}
+		t.grad.setHolding(g)
 	}
 }
 

@@ -13,7 +13,8 @@ import (
 )
 
 // Eval computes tensors of a dynamic context together, which is faster than
-// reading each in turn. On a GPU it may return while they are being computed.
+// reading each in turn. Like results that have been read, they stay readable
+// after any update. On a GPU it may return while they are being computed.
 func (c *Context) Eval(tensors ...*Tensor) error {
 	return newError(c.locked(func() error {
 		if c.dyn == nil {
@@ -26,7 +27,16 @@ func (c *Context) Eval(tensors ...*Tensor) error {
 			}
 			targets[i] = t.current().root
 		}
-		return c.dyn.evaluate(request{targets: targets, ticks: readTicks})
+		if err := c.dyn.evaluate(request{targets: targets, ticks: readTicks}); err != nil {
+			return err
+		}
+		for i, n := range targets {
+			// A leaf keeps itself, and an assigned tensor its value for as long as it has it.
+			if base := tensors[i].base(); !n.isLeaf() && (base.holding == nil || base.isGrad) {
+				n.keepForGood()
+			}
+		}
+		return nil
 	}))
 }
 
@@ -42,14 +52,14 @@ func (d *dynamic) fetch(n *node) error {
 	if err := n.copyToHost(); err != nil {
 		return err
 	}
-	if !n.tracked {
+	if !n.tracked() {
 		d.cut(n)
 	}
 	return nil
 }
 
 func (d *dynamic) read(n *node, dst []byte, offset int) error {
-	if root := n.root; root.variable != nil && root.block != nil && root.host == nil {
+	if root := n.root; root.variable != nil && root.residence() == inBlock {
 		if err := root.region.settle(); err != nil {
 			return err
 		}
@@ -85,7 +95,7 @@ func (d *dynamic) write(t *Tensor, src []byte, offset int) error {
 		if err := d.fetch(old); err != nil {
 			return err
 		}
-		if data = old.host; old.read || !old.isLeaf() || old.variable != nil {
+		if data = old.host; old.demand != unread || !old.isLeaf() || old.variable != nil {
 			data = slices.Clone(data)
 		}
 		if len(src) > 0 {
@@ -93,7 +103,8 @@ func (d *dynamic) write(t *Tensor, src []byte, offset int) error {
 		}
 	}
 	value := newNode(d.ctx, old.desc.Packed())
-	value.host, value.handle = data, base
+	value.handle = base
+	value.setHeap(data)
 	base.rebind(value)
 	old.dropIfUnread()
 	return nil
@@ -119,9 +130,9 @@ func (d *dynamic) lend(t *Tensor, f func([]float32)) error {
 
 // dropIfUnread lets go of the data of a replaced leaf that no op refers to. A handle keeps its first node for good.
 func (n *node) dropIfUnread() {
-	if n.isLeaf() && !n.read && n.variable == nil {
+	if n.isLeaf() && n.demand == unread && n.variable == nil {
 		n.releaseBlock()
-		n.host = nil
+		n.setHeap(nil)
 	}
 }
 
@@ -156,8 +167,13 @@ func (d *dynamic) makeVariable(t *Tensor, home *Backend) error {
 
 // filledBlock returns a new block with the value of the available root n.
 func (a *arena) filledBlock(n *node) (*blockpool.Block, error) {
-	if n.host == nil && n.block != nil {
+	switch n.residence() {
+	case inBlock:
 		return a.copyOf(n)
+	case stashed:
+		if err := n.copyToHost(); err != nil {
+			return nil, err
+		}
 	}
 	b, err := a.blocks.Get(&n.desc)
 	if err != nil {
@@ -178,14 +194,16 @@ func (a *arena) filledBlock(n *node) (*blockpool.Block, error) {
 // retire takes the block of the variable t. The results that read it keep a copy.
 func (d *dynamic) retire(t *Tensor) error {
 	old := t.current()
-	if old.read {
+	if old.demand != unread {
 		if err := old.copyToHost(); err != nil {
 			return err
 		}
 	}
 	t.cleanup.Stop()
 	old.releaseBlock()
-	old.outdated = old.host == nil
+	if old.host == nil {
+		old.outdate()
+	}
 	t.home = nil
 	return nil
 }
@@ -193,22 +211,22 @@ func (d *dynamic) retire(t *Tensor) error {
 // newVersion points the variable t at a new leaf, which the caller gives the block.
 func (d *dynamic) newVersion(t *Tensor) *node {
 	n := newNode(d.ctx, t.desc.Packed())
-	n.handle, n.variable, n.mutable, n.tracked = t, t, true, t.flags&capi.FlagParam != 0
-	t.now = n
+	n.becomeVersion(t, t.flags&capi.FlagParam != 0)
+	n.handle, t.now = t, n
 	return n
 }
 
 // supersede hands the block of the variable t to a new version, if any op has read the present one.
 func (d *dynamic) supersede(t *Tensor) {
 	old := t.current()
-	if !old.read {
-		old.host = nil
+	if old.demand == unread {
+		old.setHeap(nil)
 		return
 	}
-	n := d.newVersion(t)
-	n.block, n.place = old.block, old.place
-	old.block, old.place, old.outdated = nil, place{}, old.host == nil
-	d.updated = d.updated || old.outdated
+	if old.handBlockTo(d.newVersion(t)); old.host == nil {
+		old.outdate()
+		d.updated = true
+	}
 }
 
 func (d *dynamic) makeParam(t *Tensor) error {
@@ -229,7 +247,7 @@ func (d *dynamic) prepareWrite(t *Tensor) error {
 	if t = t.base(); t.home == nil {
 		return d.makeVariable(t, d.backend)
 	}
-	if old := t.current(); old.read {
+	if old := t.current(); old.demand != unread {
 		if err := old.copyToHost(); err != nil {
 			return err
 		}
@@ -289,14 +307,14 @@ func (d *dynamic) assign(t *Tensor, src *node) error {
 	if err != nil {
 		return err
 	}
-	value.mutable = true
+	value.becomeAssigned()
 	return d.hold(t, value)
 }
 
 // hold points t at a new result, which is computed in the next run and kept for as long as t stands for it.
 func (d *dynamic) hold(t *Tensor, value *node) error {
 	t.rebind(value)
-	t.holding, value.holders = value, 1
+	t.setHolding(value)
 	if d.assigned = append(d.assigned, value); len(d.assigned) >= maxPending {
 		return d.evaluate(request{ticks: readTicks})
 	}

@@ -21,20 +21,6 @@ type request struct {
 	pass []*node
 }
 
-// A value loses its block when the clock has run on this far without it being used.
-const (
-	readTicks   = 16
-	updateTicks = 1
-	maxAge      = 2 * readTicks
-	maxHeldAge  = 256 * readTicks
-)
-
-// A result of at most this many bytes is copied to the Go heap rather than left to go stale.
-const (
-	smallOnHost   = 16 << 10
-	smallOnDevice = 16
-)
-
 // evaluate gives the targets blocks that hold their values. On a GPU the work may only be queued.
 func (d *dynamic) evaluate(r request) error {
 	d.prunePending()
@@ -56,7 +42,11 @@ func (d *dynamic) evaluate(r request) error {
 	all := r
 	all.targets = slices.Concat(extra, r.targets)
 	err := d.evaluateOnly(all)
-	if err == nil || r.changesVariables() && !errors.Is(err, errOutdated) { // which is found before anything runs
+	if err == nil {
+		return nil
+	}
+	if r.changesVariables() && !errors.Is(err, errOutdated) { // which is found before anything runs
+		d.assigned = append(d.assigned, extra...) // they are still due before the next update
 		return err
 	}
 	for _, n := range extra {
@@ -85,7 +75,7 @@ func (d *dynamic) mayFail(nodes []*node) bool {
 // collect lists in d.run what the targets need.
 func (d *dynamic) collect(targets []*node) error {
 	l := &d.run
-	if err := l.collect(targets, func(n *node) bool { return n.root == n && (n.available() || n.cut) }); err != nil {
+	if err := l.collect(targets, func(n *node) bool { return n.root == n && n.residence() != asRecipe }); err != nil {
 		return err
 	}
 	for i, n := range l.tensors {
@@ -116,30 +106,19 @@ func (d *dynamic) evaluateOnly(r request) error {
 	wanted := make(map[*node]bool, len(r.targets))
 	training := false
 	for _, n := range r.targets {
-		wanted[n.root], training = true, training || n.root.tracked
+		wanted[n.root], training = true, training || n.root.tracked()
 	}
 	l.lower(func(n *node) bool { return n.root == n && (wanted[n] || n.worthKeeping(training)) })
 	if err := d.execute(r.home); err != nil {
 		return err
 	}
 	for i, n := range l.tensors {
-		n.computed = true
-		if wanted[n] && !l.given[i] && !n.tracked && !n.hidden {
-			n.precious = n.precious || !n.mutable || n.holders > 0 || n.overgrown()
-			if n.precious || n.detached {
-				d.cut(n)
-			}
+		if n.noteRun(); wanted[n] && !l.given[i] {
+			d.settleTarget(n)
 		}
 	}
 	d.cutOutdated(earlier)
 	return nil
-}
-
-// worthKeeping reports whether a result on the way to a target gets a block: if a backward
-// pass may need it, if it was needed before, or if it is a scalar that an update would lose.
-// Training says that a gradient can pass from some target.
-func (n *node) worthKeeping(training bool) bool {
-	return !n.hidden && (n.tracked && training || n.computed || n.mutable && n.desc.Len() == 1)
 }
 
 // chooseHome returns the context's backend, unless the run reads a variable that was placed on a GPU.
@@ -152,92 +131,6 @@ func (d *dynamic) chooseHome() *Backend {
 		}
 	}
 	return d.backend
-}
-
-// makeRoom takes the blocks of the values that have not been used lately. For a
-// backward pass those are all that it does not touch, and it returns the nodes
-// of the pass before, if an update has come between the two.
-func (d *dynamic) makeRoom(r request) (earlier []*node, err error) {
-	d.clock += r.ticks
-	age := maxAge
-	if r.pass != nil {
-		for _, n := range d.lastPass {
-			n.pinned = false
-		}
-		if d.updated {
-			earlier = d.lastPass
-		}
-		d.lastPass, d.updated, age = slices.Concat(r.pass, d.run.tensors), false, 0
-		for _, n := range d.lastPass {
-			n.pinned = true
-		}
-	}
-	for _, n := range d.run.tensors {
-		n.lastUse = d.clock
-	}
-	d.resident = slices.DeleteFunc(d.resident, func(n *node) bool {
-		idle := d.clock - n.lastUse
-		if n.block != nil && err == nil && !n.pinned && idle > age && (n.holders == 0 || idle > maxHeldAge) {
-			err = n.evict()
-		}
-		return n.block == nil
-	})
-	return earlier, err
-}
-
-// evict takes the block of n, saving the value first if it is precious or small.
-func (n *node) evict() error {
-	small := smallOnDevice
-	if n.mem.Host {
-		small = smallOnHost
-	}
-	if n.precious || n.holders > 0 || n.mutable && !n.hidden && !n.detached && n.desc.NBytes() <= small {
-		if err := n.copyToHost(); err != nil {
-			return err
-		}
-	}
-	n.releaseBlock()
-	return nil
-}
-
-func (n *node) releaseBlock() {
-	if n.block != nil {
-		n.block.Release()
-		n.block, n.place = nil, place{}
-	}
-}
-
-// copyToHost gives the available root n a copy of its value on the Go heap.
-func (n *node) copyToHost() error {
-	if n.host != nil {
-		return nil
-	}
-	if err := checkHostRoom(n.desc.NBytes()); err != nil {
-		return err
-	}
-	data := make([]byte, n.desc.NBytes())
-	if n.block != nil {
-		if err := n.region.settle(); err != nil {
-			return err
-		}
-		if err := n.mem.Read(data); err != nil {
-			return err
-		}
-	}
-	n.host = data
-	return nil
-}
-
-// cutOutdated cuts those of the nodes that can no longer be recomputed, so that
-// a result that the user keeps does not keep its whole step alive.
-func (d *dynamic) cutOutdated(nodes []*node) {
-	sortBySerial(nodes)
-	for _, n := range nodes {
-		if slices.ContainsFunc(n.in[:], func(in *node) bool { return in != nil && in.outdated }) {
-			n.outdated = true
-			d.cut(n)
-		}
-	}
 }
 
 // execute runs the steps of d.run on home.
@@ -269,7 +162,7 @@ func (d *dynamic) execute(home *Backend) (err error) {
 		switch {
 		case !l.kept[i]:
 			continue
-		case n.block != nil && n.region != a.region && n.host == nil:
+		case n.residence() == inBlock && n.region != a.region:
 			b, err := a.copyOf(n)
 			if err != nil {
 				return err
@@ -312,21 +205,22 @@ func (d *dynamic) giveBlock(n *node, a *arena) error {
 	return nil
 }
 
-func (n *node) occupy(a *arena, b *blockpool.Block) {
-	n.block, n.place, n.below = b, place{a.region, a.region.gen.Load(), b.Mem}, 0
-}
-
 // upload puts the value of the given root n in a block from a, unless it is in one.
 func (d *dynamic) upload(n *node, a *arena, home *Backend) error {
 	if n.region == a.region {
 		return nil
+	}
+	if n.residence() == stashed {
+		if err := n.copyToHost(); err != nil {
+			return err
+		}
 	}
 	err := d.giveBlock(n, a)
 	switch {
 	case err != nil:
 		return err
 	case n.host == nil:
-		err = n.mem.Zero(n.desc.NBytes())
+		err = a.zero(n.mem, n.desc.NBytes(), home)
 	default:
 		err = a.write(n.mem, n.host, home)
 		if !n.mem.Host {
@@ -337,6 +231,18 @@ func (d *dynamic) upload(n *node, a *arena, home *Backend) error {
 		n.releaseBlock()
 	}
 	return err
+}
+
+// zero clears a block. A small one of a device, such as a first state, is uploaded instead, which need not wait.
+func (a *arena) zero(mem capi.Mem, size int, home *Backend) error {
+	const mostUploaded = 1 << 20
+	if !mem.Host && size <= mostUploaded {
+		return a.write(mem, make([]byte, size), home)
+	}
+	if err := a.region.settle(); err != nil {
+		return err
+	}
+	return mem.Zero(size)
 }
 
 // materialize gives the root of n a block that holds its value, for use outside a plan.

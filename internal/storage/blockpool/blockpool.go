@@ -28,6 +28,9 @@ type Pool struct {
 	idle   map[int][]*Block    // by size, the lowest id last
 	lastID int
 	clock  int
+
+	shelf       *shelf // the one being filled
+	idleShelves []*Block
 }
 
 // maxIdle is how many ticks an unused block may outlast the need for a new one.
@@ -53,6 +56,10 @@ func (p *Pool) Get(d *capi.Desc) (*Block, error) {
 		p.idle[size] = list[:len(list)-1]
 		return list[len(list)-1], nil
 	}
+	return p.alloc(size)
+}
+
+func (p *Pool) alloc(size int) (*Block, error) {
 	p.trim(p.clock - maxIdle)
 	mem, err := p.memory.Alloc(size)
 	if err != nil {
@@ -109,5 +116,5 @@ func (p *Pool) Free() {
 	for b := range p.all {
 		b.Mem.Buffer.Free()
 	}
-	p.all, p.idle = nil, nil
+	p.all, p.idle, p.shelf = nil, nil, nil
 }

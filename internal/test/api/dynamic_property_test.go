@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -19,7 +20,6 @@ import (
 const (
 	eagerParams = 2
 	eagerNudge  = 1e-7
-	eagerNever  = math.MaxInt
 )
 
 // eagerValue is a square matrix as an eager library in float64 would have it.
@@ -27,7 +27,7 @@ type eagerValue struct {
 	// worlds[0] is the value. In worlds[1+p], parameter p has been nudged along
 	// a direction of its own, which gives the derivative along that direction.
 	worlds [1 + eagerParams]ref64.T
-	since  int  // the count of updates when it first depended on something that can be updated
+	from   *lineage
 	opaque bool // an in-place op that has no gradient went into it
 }
 
@@ -35,12 +35,12 @@ func (v eagerValue) detached() eagerValue {
 	for w := range v.worlds {
 		v.worlds[w] = v.worlds[0]
 	}
-	v.opaque = false
+	v.opaque, v.from = false, &lineage{operands: []*lineage{v.from}}
 	return v
 }
 
 func eagerApply(a, b eagerValue, f func(a, b ref64.T) ref64.T) eagerValue {
-	v := eagerValue{since: min(a.since, b.since), opaque: a.opaque || b.opaque}
+	v := eagerValue{from: resultOf(a.from, b.from), opaque: a.opaque || b.opaque}
 	for w := range v.worlds {
 		v.worlds[w] = f(a.worlds[w], b.worlds[w])
 	}
@@ -52,7 +52,6 @@ type eagerCell struct {
 	eagerValue
 	param    int  // or -1
 	assigned bool // its value came from Assign
-	read     bool // so it must stay readable
 }
 
 type eagerTensor struct {
@@ -73,7 +72,8 @@ type eagerMachine struct {
 	hasGrad    [eagerParams]bool
 	optimizer  *ggml.Optimizer
 	rules      [eagerParams]refOptimizer
-	updates    int
+	rule       staleness
+	unread     []func(*rapid.T) // check the loss and gradients of the last Backward
 }
 
 func (m *eagerMachine) random() ref64.T {
@@ -81,7 +81,7 @@ func (m *eagerMachine) random() ref64.T {
 }
 
 func eagerData(x ref64.T) eagerValue {
-	return eagerValue{worlds: [1 + eagerParams]ref64.T{x}, since: eagerNever}.detached()
+	return eagerValue{worlds: [1 + eagerParams]ref64.T{x}, from: new(lineage)}.detached()
 }
 
 func (m *eagerMachine) pick(t *rapid.T) eagerTensor {
@@ -96,42 +96,55 @@ func (m *eagerMachine) add(x eagerTensor) {
 }
 
 func (m *eagerMachine) addResult(x *ggml.Tensor, v eagerValue) {
+	v.from.born = m.rule.updates
 	m.add(eagerTensor{Tensor: x, cell: &eagerCell{eagerValue: v, param: -1}})
 }
 
 func (x eagerTensor) orient(v eagerValue) eagerValue {
 	if x.transposed {
-		return eagerApply(v, v, func(a, _ ref64.T) ref64.T { return a.Transpose() })
+		for w := range v.worlds {
+			v.worlds[w] = v.worlds[w].Transpose()
+		}
 	}
 	return v
 }
 
 func (m *eagerMachine) get(x eagerTensor) eagerValue {
 	v := x.orient(x.cell.eagerValue)
-	if x.cell.param >= 0 || x.cell.assigned {
-		v.since = min(v.since, m.updates)
-	}
 	if x.detached {
 		return v.detached()
 	}
 	return v
 }
 
+// set gives x a value from the host, which leaves the old value of a parameter to what has read it.
 func (m *eagerMachine) set(x eagerTensor, v eagerValue) {
 	cell := x.cell
-	if v = x.orient(v); cell.param >= 0 || cell.assigned {
-		m.updates++
+	if v = x.orient(v); cell.assigned {
+		m.rule.overwrite(cell.from)
 	}
 	if p := cell.param; p >= 0 {
 		v = eagerData(v.worlds[0])
 		v.worlds[1+p] = v.worlds[0].Add(m.directions[p].Affine(eagerNudge, 0))
+		v.from = &lineage{tracked: true, parameter: true}
 	}
-	cell.eagerValue, cell.assigned, cell.read = v, false, false
+	v.from.born = m.rule.updates
+	cell.eagerValue, cell.assigned = v, false
 }
 
-// succeeded fails the test on any error but the staleness that v is allowed.
-func (m *eagerMachine) succeeded(t *rapid.T, err error, v eagerValue) bool {
-	if v.since < m.updates && errors.Is(err, ggml.ErrStale) {
+// update gives x a value that is computed. An assigned tensor keeps it.
+func (m *eagerMachine) update(x eagerTensor, v eagerValue, assigned bool) {
+	v.from.held = assigned && m.rule.promises(v.from)
+	if x.cell.param >= 0 {
+		m.rule.overwrite(x.cell.from)
+	}
+	m.set(x, v)
+	x.cell.assigned = assigned && x.cell.param < 0
+}
+
+// succeeded fails the test on any error but the staleness that the rule allows one of the values.
+func (m *eagerMachine) succeeded(t *rapid.T, err error, values ...eagerValue) bool {
+	if errors.Is(err, ggml.ErrStale) && slices.ContainsFunc(values, func(v eagerValue) bool { return !m.rule.promises(v.from) }) {
 		return false
 	}
 	require.NoError(t, err)
@@ -195,7 +208,7 @@ func (m *eagerMachine) inPlace(t *rapid.T) {
 	}
 	if m.succeeded(t, result.Err(), v) {
 		v.opaque = v.opaque || x.view
-		m.set(x, v)
+		m.update(x, v, x.cell.assigned)
 	}
 }
 
@@ -205,14 +218,9 @@ func (m *eagerMachine) assign(t *rapid.T) {
 		return
 	}
 	v := m.get(y).detached()
-	if !m.succeeded(t, x.Assign(y.Tensor), v) {
-		return
+	if m.succeeded(t, x.Assign(y.Tensor), v) {
+		m.update(x, v, true)
 	}
-	if v.since >= m.updates {
-		v.since = eagerNever
-	}
-	m.set(x, v)
-	x.cell.assigned = x.cell.param < 0
 }
 
 // place moves a parameter to the backend, which changes no value.
@@ -227,7 +235,6 @@ func (m *eagerMachine) keepGradient(t *rapid.T) {
 	x := m.tensors[0].Grad()
 	g, _ := m.along(t, x, 0)
 	bounded := eagerData(g.Map(math.Tanh))
-	bounded.since = 0
 	m.addResult(m.c.Tanh(m.c.Detach(x)), bounded)
 }
 
@@ -235,13 +242,10 @@ func (m *eagerMachine) read(t *rapid.T) { m.check(t, m.pick(t)) }
 
 func (m *eagerMachine) check(t *rapid.T, x eagerTensor) {
 	got, err := x.GetF32()
-	if x.cell.read {
-		require.NoError(t, err, "it has been read before")
-	}
 	if !m.succeeded(t, err, x.cell.eagerValue) {
 		return
 	}
-	x.cell.read = true
+	x.cell.from.yours = x.cell.param < 0
 	for i, want := range m.get(x).worlds[0].Data {
 		if !(math.Abs(want-float64(got[i])) < 1e-3) {
 			t.Fatalf("element %d is %v, want %v", i, got[i], want)
@@ -251,7 +255,21 @@ func (m *eagerMachine) check(t *rapid.T, x eagerTensor) {
 
 func (m *eagerMachine) eval(t *rapid.T) {
 	a, b := m.pick(t), m.pick(t)
-	m.succeeded(t, m.c.Eval(a.Tensor, b.Tensor), eagerValue{since: min(a.cell.since, b.cell.since)})
+	if !m.succeeded(t, m.c.Eval(a.Tensor, b.Tensor), a.cell.eagerValue, b.cell.eagerValue) {
+		return
+	}
+	for _, cell := range []*eagerCell{a.cell, b.cell} {
+		cell.from.held = cell.assigned
+		cell.from.yours = cell.from.yours || cell.param < 0 && !cell.assigned
+	}
+}
+
+// churn reads unrelated results until the unused values have given back their memory.
+func (m *eagerMachine) churn(t *rapid.T) {
+	for range 3 {
+		_, err := m.c.Neg(m.c.NewF32(1)).GetF32()
+		require.NoError(t, err)
+	}
 }
 
 // along returns a gradient, and its product with the direction of parameter p.
@@ -266,28 +284,53 @@ func (m *eagerMachine) backward(t *rapid.T) {
 	a, b := m.pick(t), m.pick(t)
 	v := eagerApply(m.get(a), m.get(b), func(a, b ref64.T) ref64.T { return ref64.Scalar(a.Mul(b).Total() / float64(m.n)) })
 	slope := func(p int) float64 { return (v.worlds[1+p].Data[0] - v.worlds[0].Data[0]) / eagerNudge }
-	grads, err := m.c.Scale(m.c.Sum(m.c.Mul(m.c.Cont(a.Tensor), b.Tensor)), 1/float32(m.n)).Backward()
-	if errors.Is(err, ggml.ErrNoGradient) && (v.opaque || slope(0) == 0 && slope(1) == 0) || !m.succeeded(t, err, v) {
+	loss := m.c.Scale(m.c.Sum(m.c.Mul(m.c.Cont(a.Tensor), b.Tensor)), 1/float32(m.n))
+	if rapid.Bool().Draw(t, "evaluate first") && m.succeeded(t, m.c.Eval(loss), v) {
+		m.churn(t)
+	}
+	m.checkLastPass(t)
+	v.from.born = m.rule.updates
+	due := m.rule.promisesGradient(v.from)
+	grads, err := loss.Backward()
+	if errors.Is(err, ggml.ErrNoGradient) && (v.opaque || slope(0) == 0 && slope(1) == 0) || errors.Is(err, ggml.ErrStale) && !due {
+		m.rule.beginPass(new(lineage))
 		return
 	}
+	require.NoError(t, err)
+	m.rule.beginPass(v.from)
+	m.unread = append(m.unread, func(t *rapid.T) {
+		got, err := loss.GetF32()
+		require.NoError(t, err)
+		require.InDelta(t, v.worlds[0].Data[0], got[0], 1e-2)
+	})
 	for p := range eagerParams {
-		got := 0.0
-		if g := grads[m.tensors[p].Tensor]; g != nil {
-			_, got = m.along(t, g, p)
-			m.hasGrad[p] = true
-		}
-		require.InDelta(t, slope(p), got, 2e-3, "gradient of parameter %d", p)
-		m.slopes[p] += got
+		g := grads[m.tensors[p].Tensor]
+		m.hasGrad[p], m.slopes[p] = m.hasGrad[p] || g != nil, m.slopes[p]+slope(p)
+		m.unread = append(m.unread, func(t *rapid.T) {
+			got := 0.0
+			if g != nil {
+				_, got = m.along(t, g, p)
+			}
+			require.InDelta(t, slope(p), got, 2e-3, "gradient of parameter %d", p)
+		})
 	}
+}
+
+// checkLastPass reads the loss and the gradients of the last Backward, at the last moment that the rule allows.
+func (m *eagerMachine) checkLastPass(t *rapid.T) {
+	for _, check := range m.unread {
+		check(t)
+	}
+	m.unread = nil
 }
 
 func (m *eagerMachine) step(t *rapid.T) {
 	for p := range eagerParams {
 		x := m.tensors[p]
 		g, slope := m.along(t, x.Grad(), p)
-		require.InDelta(t, m.slopes[p], slope, 1e-3, "accumulated gradient of parameter %d", p)
+		require.InDelta(t, m.slopes[p], slope, 2e-3, "accumulated gradient of parameter %d", p)
 		if m.hasGrad[p] {
-			m.set(x, eagerData(m.rules[p].step([]ref64.T{x.cell.worlds[0]}, []ref64.T{g})[0]))
+			m.update(x, eagerData(m.rules[p].step([]ref64.T{x.cell.worlds[0]}, []ref64.T{g})[0]), false)
 		}
 	}
 	require.NoError(t, m.optimizer.Step())
@@ -297,8 +340,8 @@ func (m *eagerMachine) step(t *rapid.T) {
 	}
 }
 
-// A dynamic context must give what eager evaluation gives, or ErrStale for a
-// value that depends on one from before an update, whatever the order of calls.
+// A dynamic context must give what eager evaluation gives, whatever the order
+// of calls. It may give ErrStale only for a value that the rule does not promise.
 func TestDynamicContextMatchesAnEagerModel(t *testing.T) {
 	backend, err := ggml.BackendCPUInit()
 	require.NoError(t, err)
@@ -309,7 +352,7 @@ func TestDynamicContextMatchesAnEagerModel(t *testing.T) {
 		require.NoError(t, err)
 		defer c.Free()
 		// Results of the larger size are too big to be saved unasked, so they can go stale.
-		m := &eagerMachine{c: c, backend: backend, n: rapid.SampledFrom([]int{2, 3, 65}).Draw(t, "size"), rng: rand.New(rand.NewPCG(1, 2))}
+		m := &eagerMachine{c: c, backend: backend, n: rapid.SampledFrom([]int{2, 3, 65, 65}).Draw(t, "size"), rng: rand.New(rand.NewPCG(1, 2))}
 		var params []*ggml.Tensor
 		for p := range eagerParams {
 			m.newData(t)
@@ -325,10 +368,11 @@ func TestDynamicContextMatchesAnEagerModel(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"data": m.newData, "compute": m.compute, "compute again": m.compute, "view": m.view, "write": m.write,
 			"in place": m.inPlace, "assign": m.assign, "read": m.read, "eval": m.eval, "backward": m.backward, "step": m.step,
-			"place": m.place, "keep gradient": m.keepGradient,
+			"place": m.place, "keep gradient": m.keepGradient, "churn": m.churn,
 			"train": func(t *rapid.T) { m.compute(t); m.backward(t); m.step(t) },
 		})
 		runtime.GC()
+		m.checkLastPass(t)
 		for _, x := range m.tensors {
 			m.check(t, x)
 		}

@@ -134,6 +134,45 @@ func TestResultsAcrossAnUpdate(t *testing.T) {
 	require.ErrorIs(t, w.readError(neverRead), ggml.ErrStale)
 }
 
+func TestWhatIsReadEvaluatedOrAssignedOutlivesUpdates(t *testing.T) {
+	for _, n := range []int{1, 4096, 4097} {
+		w := dynamicWorkbench(t)
+		x, assigned := w.param(counting(n, 3, 0)...), w.NewTensor1D(ggml.TypeF32, n)
+		sgd, err := ggml.NewSGD([]*ggml.Tensor{x}, ggml.LearningRate(1))
+		require.NoError(t, err)
+		read, evaluated, detached := w.Sqr(x), w.Neg(x), w.Scale(w.Detach(x), 2)
+		gradient := w.backward(w.Sum(w.Sqr(x)))[x]
+		w.backward(w.Sum(x))
+		accumulated := x.Grad()
+		w.get(read)
+		require.NoError(t, w.Eval(evaluated, detached, gradient, accumulated))
+		require.NoError(t, assigned.Assign(w.Scale(x, 5)))
+		for range 3 {
+			sgd.ZeroGrad()
+			require.NoError(t, sgd.StepWith(w.backward(w.Sum(x))))
+		}
+		for result, want := range map[*ggml.Tensor]float32{read: 9, evaluated: -3, detached: 6, gradient: 6, accumulated: 7, assigned: 15} {
+			assert.Equal(t, counting(n, want, 0), w.get(result))
+		}
+	}
+}
+
+func TestResultsOfAPassLastAlthoughNoGradientNeedsThem(t *testing.T) {
+	w := dynamicWorkbench(t)
+	x := w.param(counting(largeLen, 3, 0)...)
+	sgd, err := ggml.NewSGD([]*ggml.Tensor{x}, ggml.LearningRate(1))
+	require.NoError(t, err)
+	inner := w.Neg(x)
+	outer := w.Scale(inner, 2)
+	loss := w.Sum(outer)
+	w.get(outer)
+	w.get(loss)
+	w.churn()
+	require.NoError(t, sgd.StepWith(w.backward(loss)))
+	w.churn()
+	assert.Equal(t, counting(largeLen, -3, 0), w.get(inner))
+}
+
 func TestAssignKeepsARunningValue(t *testing.T) {
 	w := dynamicWorkbench(t)
 	x, total := w.param(counting(largeLen, 0, 0)...), w.NewTensor1D(ggml.TypeF32, largeLen)
