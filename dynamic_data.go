@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/ops"
 	"github.com/ggml/ggml/internal/storage/blockpool"
@@ -114,7 +115,7 @@ func (d *dynamic) write(t *Tensor, src []byte, offset int) error {
 // So a tensor that is only looked at keeps its place in the way of gradients.
 func (d *dynamic) lend(t *Tensor, f func([]float32)) error {
 	size := t.desc.PackedSize()
-	if err := checkHostRoom(2 * size); err != nil {
+	if err := room.Check(2 * size); err != nil {
 		return err
 	}
 	before := make([]byte, size)

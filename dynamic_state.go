@@ -3,6 +3,7 @@ package ggml
 import (
 	"slices"
 
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/ops"
 	"github.com/ggml/ggml/internal/storage/blockpool"
@@ -341,7 +342,7 @@ func (n *node) copyToHost() error {
 	if n.host != nil {
 		return nil
 	}
-	err := checkHostRoom(n.desc.NBytes())
+	err := room.Check(n.desc.NBytes())
 	if err != nil {
 		return err
 	}

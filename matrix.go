@@ -9,6 +9,7 @@ import (
 	"github.com/ggml/ggml/internal/base/csr"
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/base/matwalk"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 )
 
@@ -191,7 +192,7 @@ func (o Order) flatten(m mat.Matrix) (ne [4]int, elements []float32, err error) 
 	}
 	rows, cols := m.Dims()
 	desc, err := capi.NewDesc(capi.F32, [4]int{cols, rows, 1, 1})
-	if err = cmp.Or(o.check(), err, checkHostRoom(desc.NBytes())); err != nil {
+	if err = cmp.Or(o.check(), err, room.Check(desc.NBytes())); err != nil {
 		return ne, nil, err
 	}
 	elements = make([]float32, rows*cols)
@@ -235,7 +236,7 @@ func eachEntry(m mat.Matrix, fn func(i, j int, v float32)) (err error) {
 // matrix. A tensor without elements gives gonum's empty matrix.
 func (t *Tensor) ToMatrix(order Order) (*mat.Dense, error) {
 	elements, err := t.matrixElements()
-	if err = cmp.Or(err, order.check(), checkHostRoom(8*len(elements))); err != nil {
+	if err = cmp.Or(err, order.check(), room.Check(8*len(elements))); err != nil {
 		return nil, newError(err, t)
 	}
 	if len(elements) == 0 {
@@ -255,7 +256,7 @@ func (t *Tensor) ToMatrix(order Order) (*mat.Dense, error) {
 
 // matrixElements reads a float tensor of up to two dimensions.
 func (t *Tensor) matrixElements() ([]float32, error) {
-	if err := cmp.Or(t.check(), checkHostRoom(f32Size*t.Nelements())); err != nil {
+	if err := cmp.Or(t.check(), room.Check(f32Size*t.Nelements())); err != nil {
 		return nil, err
 	}
 	if t.desc.Ne[2] != 1 || t.desc.Ne[3] != 1 {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/base/fit"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 )
 
@@ -41,7 +42,7 @@ func newOptDataset(typeData, typeLabel Type, neDatapoint, neLabel, nData, shardS
 	}
 	data, dataErr := capi.NewDesc(typeData.c(), [4]int{neDatapoint, nData, 1, 1})
 	labels, labelErr := capi.NewDesc(typeLabel.c(), [4]int{neLabel, nData, 1, 1})
-	if err := cmp.Or(dataErr, labelErr, checkHostRoom(8*(nData/shardSize))); err != nil {
+	if err := cmp.Or(dataErr, labelErr, room.Check(8*(nData/shardSize))); err != nil {
 		return nil, err
 	}
 	c, err := Init(align(data.NBytes()) + align(labels.NBytes()) + 2*tensorOverhead)
@@ -183,7 +184,7 @@ func (d *OptDataset) load(data, labels *Tensor, start, n int) error {
 // gather collects the rows on the host, so that a device gets one transfer.
 func (d *OptDataset) gather(to, from *Tensor, start, n int) error {
 	size, row := to.desc.PackedSize(), from.desc.Nb[1]
-	if err := checkHostRoom(size); err != nil {
+	if err := room.Check(size); err != nil {
 		return err
 	}
 	d.staging = slices.Grow(d.staging[:0], size)[:size]

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ggml/ggml/internal/base/csr"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/ops"
 )
@@ -94,7 +95,7 @@ func checkPatternRoom(rows, cols, nnz int) error {
 	if err := csr.CheckSize(rows, cols, nnz); err != nil {
 		return err
 	}
-	return checkHostRoom(4 * (rows + 2*nnz))
+	return room.Check(4 * (rows + 2*nnz))
 }
 
 // newSparse keeps its arguments.

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 )
 
@@ -83,7 +84,7 @@ func (c *Context) newLeafWith(t Type, ne [4]int, data []byte) *Tensor {
 	err = c.locked(func() error {
 		n = newNode(c, desc)
 		if n.host = data; c.dyn != nil {
-			return checkHostRoom(desc.NBytes())
+			return room.Check(desc.NBytes())
 		}
 		return c.adopt(n)
 	})

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/storage/strided"
 )
@@ -150,7 +151,7 @@ func readAll[E element](t *Tensor, want capi.Type, dst []E) error {
 func getAll[E element](t *Tensor, want capi.Type) ([]E, error) {
 	err := t.checkWhole(want, t.Nelements())
 	if err == nil {
-		err = checkHostRoom(t.desc.PackedSize())
+		err = room.Check(t.desc.PackedSize())
 	}
 	if err != nil {
 		return nil, newError(err, t)
@@ -162,7 +163,7 @@ func getAll[E element](t *Tensor, want capi.Type) ([]E, error) {
 	return v, nil
 }
 
-func checkHostRoom(size int) error { return capi.CheckHostRoom(size) }
+func checkHostRoom(size int) error { return room.Check(size) }
 
 // SetF32 copies v, which must have one value for each element, into an F32
 // tensor on any device (ggml_set_f32). Like all data access it goes in logical
@@ -218,7 +219,7 @@ func (t *Tensor) SetZero() error {
 	case t.root == t.node && t.ctx.dyn == nil:
 		err = t.withMemory(modeWrite, func(n *node, mem capi.Mem) error { return mem.Zero(n.desc.NBytes()) })
 	default:
-		if err = checkHostRoom(t.desc.PackedSize()); err == nil {
+		if err = room.Check(t.desc.PackedSize()); err == nil {
 			err = t.writeBytes(make([]byte, t.desc.PackedSize()), 0)
 		}
 	}
@@ -351,7 +352,7 @@ func (t *Tensor) SetI32Nd(i0, i1, i2, i3 int, value int32) error {
 
 // SetF32Scalar sets every element of an F32, F16 or BF16 tensor to value (ggml_tensor_set_f32_scalar).
 func (t *Tensor) SetF32Scalar(value float32) error {
-	if err := checkHostRoom(t.Nelements() * TypeF32.Size()); err != nil {
+	if err := room.Check(t.Nelements() * TypeF32.Size()); err != nil {
 		return newError(err, t)
 	}
 	return t.SetData(slices.Repeat([]float32{value}, t.Nelements()), 0)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/base/locks"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 )
 
@@ -222,7 +223,7 @@ func (t *Tensor) copyOut(offset, size int) ([]byte, error) {
 	if err := t.checkRange(offset, size); err != nil {
 		return nil, err
 	}
-	if err := checkHostRoom(size); err != nil {
+	if err := room.Check(size); err != nil {
 		return nil, err
 	}
 	data := make([]byte, size)

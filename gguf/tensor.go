@@ -6,6 +6,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/storage/quant"
 )
@@ -53,7 +54,7 @@ func (f *File) TensorBytes(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := capi.CheckHostRoom(info.Size); err != nil {
+	if err := room.Check(info.Size); err != nil {
 		return nil, tensorError(name, err)
 	}
 	data := make([]byte, info.Size)
@@ -70,7 +71,7 @@ func (f *File) TensorData(name string) ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := capi.CheckHostRoom(4 * info.Nelements()); err != nil {
+	if err := room.Check(4 * info.Nelements()); err != nil {
 		return nil, tensorError(name, err)
 	}
 	values := make([]float32, info.Nelements())
