@@ -74,9 +74,9 @@ func exportTables() string {
 
 func differenceTable() string {
 	var text strings.Builder
-	text.WriteString("\n| ggmlR call | When | Here |\n|---|---|---|\n")
+	text.WriteString("\n| Name | ggmlR call | When | Here |\n|---|---|---|---|\n")
 	for _, d := range conformance.Differences() {
-		fmt.Fprintf(&text, "| %s | %s | %s |\n", codeList(d.Functions), d.Condition, d.Reason)
+		fmt.Fprintf(&text, "| %s | %s | %s | %s |\n", d.Name, codeList(d.Functions), d.Condition, d.Reason)
 	}
 	return text.String()
 }

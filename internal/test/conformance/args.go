@@ -11,9 +11,15 @@ import (
 // call is one recorded call, as its handler sees it.
 type call struct {
 	*replay
-	fn     string
-	args   object
-	result any // what the handler gave, once it has run
+	recorded *record
+	fn       string
+	args     object
+
+	// What came of it, once it has run.
+	result     any
+	err        error
+	difference string                     // the name of the one that it met, if any
+	trained    map[*ggml.Tensor][]float64 // the weights that it must leave under that difference
 }
 
 // A handler makes a recorded call through the public API. See [replay.match]

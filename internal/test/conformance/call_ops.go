@@ -14,6 +14,11 @@ func handlerFor(function string) handler {
 	if h := handlers[function]; h != nil {
 		return h
 	}
+	return builderFor(function)
+}
+
+// builderFor returns the handler of a function that makes a tensor in a context, or nil.
+func builderFor(function string) handler {
 	name, ok := strings.CutPrefix(function, "ggml_")
 	if !ok {
 		return nil

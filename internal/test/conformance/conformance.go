@@ -70,7 +70,7 @@ type runner struct {
 	tally Tally
 }
 
-// skipped is the error of a check that met a declared difference.
+// skipped is the error of a trace that holds but for the differences pinned to it.
 type skipped string
 
 func (s skipped) Error() string { return string(s) }

@@ -1,8 +1,10 @@
 package conformance
 
 import (
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,22 +37,56 @@ func init() {
 		}),
 	})
 	declare(Difference{
+		Name:      "gguf-conversion",
 		Functions: []string{"gguf_tensor_data"},
 		Condition: "The tensor is BF16, F64 or of an integer type",
 		Reason:    "It is converted to `float32`, where ggmlR fails.",
-		applies: func(c *call, o outcome) bool {
-			t, _ := arg[*gguf.File](c, "x").TensorInfo(arg[string](c, "name"))
-			return o.accepted() && !t.Type.IsQuantized() && t.Type != ggml.TypeF32 && t.Type != ggml.TypeF16
-		},
+		expect:    expectConverted,
 	}, Difference{
+		Name:      "gguf-layout",
 		Functions: []string{"gguf_load"},
 		Condition: "The file has nested arrays, gaps between its tensors, or no padding after the last",
 		Reason:    "It loads, since the format allows it and all its data is there.",
-		applies: func(c *call, o outcome) bool {
-			f, err := gguf.LoadBytes(fileArgument(c))
-			return o.accepted() && err == nil && !asGGMLWrites(f, len(fileArgument(c)))
-		},
+		expect:    expectLoaded,
 	})
+}
+
+// expectConverted decodes the tensor from the bytes that the trace gave for its file.
+func expectConverted(c *call) (any, bool) {
+	f := arg[*gguf.File](c, "x")
+	t, err := f.TensorInfo(arg[string](c, "name"))
+	le := binary.LittleEndian
+	decode := map[ggml.Type]func([]byte) float64{
+		ggml.TypeBF16: func(b []byte) float64 { return float64(math.Float32frombits(uint32(le.Uint16(b)) << 16)) },
+		ggml.TypeF64:  func(b []byte) float64 { return math.Float64frombits(le.Uint64(b)) },
+		ggml.TypeI8:   func(b []byte) float64 { return float64(int8(b[0])) },
+		ggml.TypeI16:  func(b []byte) float64 { return float64(int16(le.Uint16(b))) },
+		ggml.TypeI32:  func(b []byte) float64 { return float64(int32(le.Uint32(b))) },
+		ggml.TypeI64:  func(b []byte) float64 { return float64(int64(le.Uint64(b))) },
+	}[t.Type]
+	if !c.failedInR() || err != nil || f.Err() != nil || decode == nil {
+		return nil, false
+	}
+	var values []any
+	for element := range slices.Chunk(fileArgument(c.maker(f))[f.DataOffset()+t.Offset:][:t.Size], t.Type.Size()) {
+		values = append(values, decode(element))
+	}
+	return object{{"dim", list(shapeAsInR(t))}, {"data", values}}, true
+}
+
+// expectLoaded expects the version and the counts that the file starts with.
+func expectLoaded(c *call) (any, bool) {
+	data := fileArgument(c)
+	f, err := gguf.LoadBytes(data)
+	if !c.failedInR() || err != nil || asGGMLWrites(f, len(data)) {
+		return nil, false
+	}
+	le := binary.LittleEndian
+	return property(func(got any) error {
+		return c.matchFields(got.(object), object{
+			{"version", float64(le.Uint32(data[4:]))}, {"n_tensors", float64(le.Uint64(data[8:]))}, {"n_kv", float64(le.Uint64(data[16:]))},
+		})
+	}), true
 }
 
 // asGGMLWrites reports whether f, of the given size, is laid out as ggml's reader demands.
@@ -77,23 +113,17 @@ func fileArgument(c *call) []byte {
 		return nil
 	}
 	data, err := hex.AppendDecode([]byte{}, []byte(as[string](c.replay, content)))
-	if err != nil {
-		panic(argumentError(err.Error()))
-	}
+	mustWork(err)
 	return data
 }
 
 func ggufLoad(c *call) (any, error) {
 	dir, err := os.MkdirTemp("", "conformance")
-	if err != nil {
-		panic(argumentError(err.Error()))
-	}
+	mustWork(err)
 	c.atEnd(func() { _ = os.RemoveAll(dir) })
 	path := filepath.Join(dir, "model.gguf")
 	if data := fileArgument(c); data != nil {
-		if err := os.WriteFile(path, data, 0o600); err != nil {
-			panic(argumentError(err.Error()))
-		}
+		mustWork(os.WriteFile(path, data, 0o600))
 	}
 	f, err := gguf.Load(path)
 	c.atEnd(func() { _ = f.Close() })

@@ -166,7 +166,7 @@ func sameHandle(a, b any) bool {
 	if x, y := reflect.ValueOf(a), reflect.ValueOf(b); x.Kind() == reflect.Map && y.Kind() == reflect.Map {
 		return x.Pointer() == y.Pointer()
 	}
-	return a == b
+	return reflect.ValueOf(a).Comparable() && a == b
 }
 
 // handleOf returns the number that want gives a handle, and the handle in got.

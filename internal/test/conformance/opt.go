@@ -76,34 +76,6 @@ func init() {
 	})
 }
 
-func init() {
-	declare(Difference{
-		Functions: []string{"ggml_opt_fit", "ggml_fit_opt", "ggml_opt_epoch"},
-		Condition: "The batch does not divide the data",
-		Reason:    "The last batch is short, and every datapoint is used. ggmlR fails, or leaves the rest untrained.",
-		applies:   endsInShortBatch,
-	}, Difference{
-		Functions: []string{"ggml_fit_opt"},
-		Condition: "The inputs hold several datapoints in fewer than four dimensions",
-		Reason:    "It updates after every logical batch, as `ggml_opt_fit` does. ggmlR takes such inputs for one datapoint, and updates too rarely.",
-		applies: func(c *call, o outcome) bool {
-			return o.err == nil && arg[*ggml.Tensor](c, "inputs").Shape()[3] == 1
-		},
-	})
-}
-
-func endsInShortBatch(c *call, o outcome) bool {
-	if o.err != nil {
-		return false
-	}
-	d := arg[*ggml.OptDataset](c, "dataset")
-	if c.fn != "ggml_opt_epoch" {
-		return d.Ndata()%arg[int](c, "nbatch_logical") != 0
-	}
-	size := arg[*ggml.Opt](c, "opt_ctx").Inputs().Nelements() / d.Data().Shape()[0]
-	return d.Ndata()%size != 0 || max(arg[int](c, "idata_split"), 0)%size != 0
-}
-
 var (
 	optMonitors = map[string]ggml.OptMonitor{
 		"val_loss": ggml.OptMonitorValLoss, "val_accuracy": ggml.OptMonitorValAccuracy,
@@ -175,7 +147,12 @@ func optFit(c *call) (any, error) {
 		arg[*ggml.Context](c, "ctx_compute"), arg[*ggml.Tensor](c, "inputs"), arg[*ggml.Tensor](c, "outputs"),
 		arg[*ggml.OptDataset](c, "dataset"), arg[ggml.OptLossType](c, "loss_type"), arg[ggml.OptOptimizerType](c, "optimizer"),
 		arg[int](c, "nepoch"), arg[int](c, "nbatch_logical"), arg[float32](c, "val_split"), callbacks)
-	var columns [5][]float64
+	return historyTable(c.fn, history), err
+}
+
+// historyTable lays a history out as the named function of ggmlR returns it.
+func historyTable(function string, history []ggml.OptEpochLog) object {
+	var columns [5][]any
 	for _, log := range history {
 		for i, v := range [...]float64{float64(log.Epoch), log.TrainLoss, log.TrainAccuracy, log.ValLoss, log.ValAccuracy} {
 			columns[i] = append(columns[i], v)
@@ -184,8 +161,8 @@ func optFit(c *call) (any, error) {
 	table := object{
 		{"epoch", columns[0]}, {"train_loss", columns[1]}, {"train_accuracy", columns[2]}, {"val_loss", columns[3]}, {"val_accuracy", columns[4]},
 	}
-	if c.fn == "ggml_opt_fit" {
-		table = table[1:]
+	if function == "ggml_opt_fit" {
+		return table[1:]
 	}
-	return table, err
+	return table
 }

@@ -70,7 +70,7 @@ type replay struct {
 	handles   map[int]any
 	earlier   []*call // the calls made so far
 	states    map[reflect.Type]any
-	cleanups  []func()
+	cleanups  *[]func()
 }
 
 // state returns the trace's one T, which starts as the zero value.
@@ -83,7 +83,7 @@ func state[T any](r *replay) *T {
 }
 
 // atEnd has fn called when the trace ends, last come first served.
-func (r *replay) atEnd(fn func()) { r.cleanups = append(r.cleanups, fn) }
+func (r *replay) atEnd(fn func()) { *r.cleanups = append(*r.cleanups, fn) }
 
 // bind gives a handle its number. Traces may leak, so it is freed at the end.
 func (r *replay) bind(id int, handle any) {
@@ -94,15 +94,25 @@ func (r *replay) bind(id int, handle any) {
 }
 
 func (t *trace) replay(cfg Config) error {
-	r := &replay{Config: cfg, tolerance: cmp.Or(t.Tol, defaultTolerance), handles: map[int]any{}, states: map[reflect.Type]any{}}
+	r := &replay{
+		Config: cfg, tolerance: cmp.Or(t.Tol, defaultTolerance),
+		handles: map[int]any{}, states: map[reflect.Type]any{}, cleanups: new([]func()),
+	}
 	defer func() {
-		for _, fn := range slices.Backward(r.cleanups) {
+		for _, fn := range slices.Backward(*r.cleanups) {
 			fn()
 		}
 	}()
-	for i := range t.Calls {
-		if err := catching(func() error { return r.step(&t.Calls[i]) }); err != nil {
-			return fmt.Errorf("call %d, %s: %w", i+1, t.Calls[i].Fn, err)
+	if err := r.play(t.Calls); err != nil {
+		return err
+	}
+	return r.verdict(t.ID)
+}
+
+func (r *replay) play(calls []record) error {
+	for i := range calls {
+		if err := catching(func() error { return r.step(&calls[i]) }); err != nil {
+			return fmt.Errorf("call %d, %s: %w", i+1, calls[i].Fn, err)
 		}
 	}
 	return nil
@@ -110,29 +120,25 @@ func (t *trace) replay(cfg Config) error {
 
 func (r *replay) step(rec *record) error {
 	args, _ := rec.Args.value.(object)
-	c := &call{replay: r, fn: rec.Fn, args: args}
-	o := outcome{want: rec.Ret.value, wantError: rec.Error}
-	h := handlerFor(c.fn)
-	if h == nil {
-		return c.excuse(o, errors.New("no handler for this function"))
+	c := &call{replay: r, recorded: rec, fn: rec.Fn, args: args, err: errNoHandler}
+	if h := handlerFor(c.fn); h != nil {
+		c.result, c.err = h.run(c)
 	}
-	o.got, o.err = h.run(c)
 	var problem error
 	switch {
-	case rec.Error && o.err == nil:
+	case rec.Error && c.err == nil:
 		problem = errors.New("succeeded, but ggmlR gives an error")
-	case rec.Error:
-	case o.err != nil:
-		problem = o.err
+	case rec.Error && !errors.Is(c.err, errNoHandler):
+	case c.err != nil:
+		problem = c.err
 	case rec.Loose:
-		r.bindNew(o.got, o.want)
+		r.bindNew(c.result, rec.Ret.value)
 	default:
-		problem = r.match(o.got, o.want)
+		problem = r.match(c.result, rec.Ret.value)
 	}
 	if problem != nil {
-		return c.excuse(o, problem)
+		problem = c.reconcile(problem)
 	}
-	c.result = o.got
 	r.earlier = append(r.earlier, c)
-	return nil
+	return problem
 }

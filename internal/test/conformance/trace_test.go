@@ -21,6 +21,20 @@ const computed = `,{"fn":"ggml_build_forward_expand","args":{"ctx":{"h":1},"tens
 
 const absolute = `{"fn":"ggml_abs","args":{"ctx":{"h":1},"a":{"h":2}},"ret":{"h":3}}` + computed
 
+var pass, fail, skip = Tally{Passed: 1}, Tally{Failed: 1}, Tally{Skipped: 1}
+
+// pin replaces the pins for the rest of the test.
+func pin(t *testing.T, lines string) {
+	before := pinned
+	t.Cleanup(func() { pinned = before })
+	pinned = lines
+}
+
+// runCalls runs the trace t/1.
+func runCalls(t *testing.T, calls string) (Tally, string) {
+	return runText(t, strings.NewReplacer("\n", "", "\t", "").Replace(`{"id":"t/1","calls":[`+calls+`]}`), Config{})
+}
+
 func get(handle, outcome string) string {
 	return `{"fn":"ggml_get_f32","args":{"tensor":{"h":` + handle + `}},` + outcome + `}`
 }
@@ -36,7 +50,7 @@ func runText(t *testing.T, text string, cfg Config) (Tally, string) {
 }
 
 func TestRunnerTellsAgreementFromDisagreement(t *testing.T) {
-	pass, fail, skip := Tally{Passed: 1}, Tally{Failed: 1}, Tally{Skipped: 1}
+	pin(t, "t/1 "+clampInput)
 	for name, test := range map[string]struct {
 		calls string
 		want  Tally
