@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/ggml/ggml/internal/program"
 	"github.com/ggml/ggml/internal/test/testenv"
 )
 
@@ -256,7 +257,7 @@ func (r *trial) check(plain *Backend, backends map[string]*Backend) {
 		outputs = append(outputs, out.tensor)
 	}
 	// A small graph would get one thread whatever the backend has.
-	ballast := r.Sqr(r.NewTensor1D(TypeF32, heavyGraph))
+	ballast := r.Sqr(r.NewTensor1D(TypeF32, program.HeavyGraph))
 	g, err := r.BuildForwardExpand(append(outputs, ballast)...)
 	require.NoError(r.t, err)
 

@@ -2,6 +2,7 @@ package ggml
 
 import (
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/layerops"
 	"github.com/ggml/ggml/internal/ops"
 )
 
@@ -137,4 +138,20 @@ func (c *Context) buildHidden(fn ops.Fn, args ops.Args, in ...*node) (*node, err
 		return n, nil
 	}
 	return n, c.adopt(n)
+}
+
+// forLayers does what package layerops offers.
+type forLayers struct{}
+
+func init() { layerops.Provide(forLayers{}) }
+
+// Hide has nothing to do in a static context, which keeps only what it is told to.
+func (forLayers) Hide(handle layerops.Tensor) {
+	t := handle.(*Tensor)
+	_ = t.locked(func() error {
+		if t.ctx.dyn != nil {
+			t.current().hide()
+		}
+		return nil
+	})
 }

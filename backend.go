@@ -2,6 +2,7 @@ package ggml
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"sync/atomic"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/cpu/threads"
 	"github.com/ggml/ggml/internal/device/gpu"
+	"github.com/ggml/ggml/internal/program"
 )
 
 // Backend is a stream of work on a device. Calls on one backend take turns.
@@ -21,6 +23,7 @@ type Backend struct {
 	backend capi.Backend
 	device  capi.Device
 	memory  capi.BufferType
+	target  program.Target
 	name    string
 	cleanup runtime.Cleanup
 	job     job
@@ -144,29 +147,51 @@ func (b *Backend) compute(ctx context.Context, g *Graph, wait bool) error {
 	if err := b.check(); err != nil {
 		return err
 	}
-	return g.locked(func() error {
-		if err := g.bind(b.memory); err != nil {
+	var again allocation
+	err := g.locked(func() error {
+		err := b.computeLocked(ctx, g, wait)
+		if errors.Is(err, errFused) {
+			g.plain, again = true, g.bound.allocation
+		}
+		return err
+	})
+	if again.region == nil {
+		return err
+	}
+	if err := g.allocate(again); err != nil {
+		return err
+	}
+	return b.compute(ctx, g, wait)
+}
+
+// An allocator plans a graph before it is known which backend will run it.
+var errFused = errors.New("the graph was fused for another backend")
+
+func (b *Backend) computeLocked(ctx context.Context, g *Graph, wait bool) error {
+	if err := g.bind(b.memory); err != nil {
+		return err
+	}
+	bound := &g.bound
+	bound.regions.Lock()
+	defer bound.regions.Unlock()
+	if err := g.checkMemory(b); err != nil {
+		return err
+	}
+	if !g.program.RunsOn(b.target) {
+		return errFused
+	}
+	if bound.fits != b.device {
+		if err := g.program.CheckFit(&g.lowered, b.device); err != nil {
 			return err
 		}
-		bound := &g.bound
-		bound.regions.Lock()
-		defer bound.regions.Unlock()
-		if err := g.checkMemory(b); err != nil {
-			return err
-		}
-		if bound.fits != b.device {
-			if err := g.checkFit(g.program, b.device); err != nil {
-				return err
-			}
-			bound.fits = b.device
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		return b.locked(func() error {
-			err := b.run(ctx, g.program, bound.due, g.heavy, wait)
-			return g.finish(err, b.ifBusy())
-		})
+		bound.fits = b.device
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return b.locked(func() error {
+		err := b.run(ctx, g.program, bound.due, wait)
+		return g.finish(err, b.ifBusy())
 	})
 }
 
@@ -179,13 +204,13 @@ func (b *Backend) ifBusy() *Backend {
 }
 
 // run runs or queues a program that fits the locked backend.
-func (b *Backend) run(ctx context.Context, p capi.Program, checks []capi.Check, heavy, wait bool) error {
+func (b *Backend) run(ctx context.Context, p *program.Program, checks []capi.Check, wait bool) error {
 	if b.backend.IsCPU() {
-		b.job = job{program: p, checks: checks, backend: b.backend, threads: b.teamSize(heavy)}
+		b.job = job{program: p.Raw, checks: checks, backend: b.backend, threads: b.teamSize(p.Heavy)}
 		return b.job.do(ctx, b.backend)
 	}
 	b.busy.Store(true)
-	err := p.Run(b.backend, 0, checks)
+	err := p.Raw.Run(b.backend, 0, checks)
 	if err == nil && !wait {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/cpu/accel"
+	"github.com/ggml/ggml/internal/program"
 )
 
 // Accel chooses the kernels with which a CPU backend replaces ggml's slower ones.
@@ -59,7 +60,7 @@ func newCPUBackend(config cpuConfig) (*Backend, error) {
 		return nil, err
 	}
 	b := newBackend(backend)
-	if err = accelerate(backend, config.accel); err == nil && config.threads != nil {
+	if err = b.accelerate(config.accel); err == nil && config.threads != nil {
 		err = b.setThreads(*config.threads)
 	}
 	if err != nil {
@@ -69,7 +70,7 @@ func newCPUBackend(config cpuConfig) (*Backend, error) {
 	return b, nil
 }
 
-func accelerate(backend capi.Backend, choice Accel) error {
+func (b *Backend) accelerate(choice Accel) error {
 	if choice == AccelOff {
 		return nil
 	}
@@ -77,12 +78,20 @@ func accelerate(backend capi.Backend, choice Accel) error {
 	if !ok {
 		return fault.New(ErrUnsupported, "there is no accelerator level %d", choice)
 	}
-	err := accel.Attach(backend.Pointer(), level)
+	err := accel.Attach(b.backend.Pointer(), level)
+	if err == nil {
+		b.target = cpuTarget(choice)
+	}
 	if err != nil && choice == AccelAuto {
 		capi.Logger().Warn("the CPU accelerator is off", "cause", err)
 		return nil
 	}
 	return err
+}
+
+// cpuTarget returns what a CPU backend runs once the chosen accelerator is attached.
+func cpuTarget(choice Accel) program.Target {
+	return program.Target{Chains: accel.RunsChains(accelLevels[choice])}
 }
 
 // CPUSetNThreads fixes the number of threads of a CPU backend, as [Threads] does

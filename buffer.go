@@ -62,12 +62,14 @@ func (c *Context) allocTensors(memory capi.BufferType) (*Buffer, error) {
 func newBuffer(memory capi.BufferType, tensors []*node) (*Buffer, error) {
 	steps := make([]capi.Step, len(tensors))
 	for i, n := range tensors {
-		steps[i] = capi.Step{Desc: n.desc.Packed(), Src: [...]int32{-1, -1, -1, -1, -1}, ViewOf: -1}
-		if n.desc.Len() == 0 { // ggml makes no buffer for nothing
-			steps[i].Desc = (&capi.Desc{Type: capi.I8, Ne: [4]int{1, 1, 1, 1}}).Packed()
+		desc := n.desc
+		if desc.Len() == 0 { // ggml makes no buffer for nothing
+			desc = capi.Desc{Type: capi.I8, Ne: [4]int{1, 1, 1, 1}}
 		}
+		desc = desc.Packed()
+		steps[i] = capi.NewStep(&desc)
 	}
-	p, err := capi.NewProgram(steps)
+	p, err := capi.NewProgram(steps, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/device/gpu"
+	"github.com/ggml/ggml/internal/program"
 )
 
 // Device is a processor that ggml can compute on. Each has one handle, so handles can be compared.
@@ -252,46 +253,27 @@ func (d *Device) SupportsBuft(b *Buffer) bool { return d.check() == nil && b.all
 
 // SupportsOp reports whether the device has a kernel for the op that made t,
 // with those operands (ggml_backend_dev_supports_op).
-func (d *Device) SupportsOp(t *Tensor) bool { return d.ask(t, capi.Program.Supports) }
+func (d *Device) SupportsOp(t *Tensor) bool { return d.ask(t, (*program.Program).Supports) }
 
 // OffloadOp reports whether the op that made t is large enough for the device
 // to want it even if its weights must be copied there (ggml_backend_dev_offload_op).
-func (d *Device) OffloadOp(t *Tensor) bool { return d.ask(t, capi.Program.Offloads) }
+func (d *Device) OffloadOp(t *Tensor) bool { return d.ask(t, (*program.Program).Offloads) }
 
 // ask puts a question to d about a program of t's op alone.
-func (d *Device) ask(t *Tensor, question func(capi.Program, int, capi.Device) bool) bool {
-	var steps []capi.Step
-	if d.check() != nil || t.locked(func() error { steps = t.alone(); return nil }) != nil {
+func (d *Device) ask(t *Tensor, question func(*program.Program, int, capi.Device) bool) bool {
+	if d.check() != nil {
 		return false
 	}
-	p, err := capi.NewProgram(steps)
-	if err != nil {
-		return false
-	}
-	defer p.Free()
-	return question(p, len(steps)-1, d.device)
-}
-
-// alone returns a step for each operand of n, as a leaf, and then one for n.
-func (n *node) alone() (steps []capi.Step) {
-	leaf := func(desc capi.Desc) capi.Step {
-		desc.Op = capi.OpNone
-		return capi.Step{Desc: desc, Src: [...]int32{-1, -1, -1, -1, -1}, ViewOf: -1}
-	}
-	last := leaf(n.desc)
-	for slot, operand := range n.effect.Src {
-		src := n
-		if operand != capi.Self {
-			if operand < 0 {
-				continue
-			}
-			if src = n.in[operand]; src == nil { // a dynamic context keeps only the value
-				return []capi.Step{leaf(n.desc)}
-			}
+	var l lowering
+	var p *program.Program
+	err := t.locked(func() (err error) {
+		if err = l.collect([]*node{t.node}, func(n *node) bool { return n != t.node || n.recipe == recipeForgotten }); err == nil {
+			l.describe()
+			l.lowered.Lower()
+			p, err = program.NewPlan(&l.lowered, program.Target{}).Load(nil)
 		}
-		last.Src[slot] = int32(len(steps))
-		steps = append(steps, leaf(src.desc))
-	}
-	last.Op = n.desc.Op
-	return append(steps, last)
+		return err
+	})
+	defer p.Free()
+	return err == nil && question(p, int(l.index[t.node]), d.device)
 }

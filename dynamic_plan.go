@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/program"
 	"github.com/ggml/ggml/internal/storage/blockpool"
 )
 
@@ -23,7 +24,8 @@ type arenaStore struct {
 
 // plan is the program of a run, kept for when the same steps come again.
 type plan struct {
-	program capi.Program
+	*program.Plan
+	program *program.Program // nil until it is first run
 	lastRun int
 
 	// scratchSize tells whether the program's intermediate results are still
@@ -58,70 +60,88 @@ func (p *plan) free() {
 	p.program.Free()
 }
 
-// onHost reports whether the result of a step is computed by the CPU on behalf of the device.
-func (p *plan) onHost(step int) bool { return p.unsupported != nil && p.unsupported[step] }
+// onHost reports whether the result of tensor i is computed by the CPU on behalf of the device.
+func (p *plan) onHost(i int) bool { return p.unsupported != nil && p.unsupported[i] }
 
 // planFor returns the plan of the steps of l, making it if need be.
 func (a *arena) planFor(l *lowering, home *Backend) (*plan, error) {
 	a.runs++
-	key := capi.StepBytes(l.steps)
-	if p := a.plans[string(key)]; p != nil {
+	key := l.lowered.Key()
+	var err error
+	switch p := a.plans[string(key)]; {
+	case p != nil && p.RunsOn(home.target):
 		p.lastRun = a.runs
 		return p, nil
+	case p != nil: // it was fused for another backend with this memory
+		err = a.dropPlan(string(key))
+	case len(a.plans) >= maxPlans:
+		err = a.dropPlan(a.oldestPlan())
 	}
-	if len(a.plans) >= maxPlans {
-		if err := a.dropOldestPlan(); err != nil {
-			return nil, err
-		}
-	}
-	program, err := capi.NewProgram(l.steps)
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{program: program, lastRun: a.runs, scratchSize: -1}
-	if program.Misfit(home.device) >= 0 {
-		p.unsupported = make([]bool, len(l.steps))
-		for i := range l.steps {
-			p.unsupported[i] = !program.Supports(i, home.device)
+	p := &plan{Plan: program.NewPlan(&l.lowered, home.target), lastRun: a.runs, scratchSize: -1}
+	if !home.backend.IsCPU() {
+		if p.unsupported, err = unsupportedBy(home.device, p.Plan, len(l.tensors)); err != nil {
+			return nil, err
 		}
 	}
 	a.plans[string(key)] = p
 	return p, nil
 }
 
-func (a *arena) dropOldestPlan() error {
-	var oldest string
+// unsupportedBy reports which of a plan's n tensors the device cannot compute, or returns nil if there is none.
+func unsupportedBy(device capi.Device, plan *program.Plan, n int) ([]bool, error) {
+	p, err := plan.Load(nil)
+	defer p.Free()
+	if err != nil || p.Raw.Misfit(device) < 0 {
+		return nil, err
+	}
+	unsupported := make([]bool, n)
+	for i := range unsupported {
+		unsupported[i] = !p.Supports(i, device)
+	}
+	return unsupported, nil
+}
+
+func (a *arena) oldestPlan() (oldest string) {
 	for key, p := range a.plans {
 		if a.plans[oldest] == nil || p.lastRun < a.plans[oldest].lastRun {
 			oldest = key
 		}
 	}
+	return oldest
+}
+
+func (a *arena) dropPlan(key string) error {
 	if err := a.region.settle(); err != nil {
 		return err
 	}
-	a.plans[oldest].free()
-	delete(a.plans, oldest)
+	a.plans[key].free()
+	delete(a.plans, key)
 	return nil
 }
 
 // runPlan runs or queues p with its kept roots at mems.
-func (a *arena) runPlan(p *plan, l *lowering, mems []capi.Mem, home *Backend) error {
-	if err := a.prepare(p, l, mems, home); err != nil {
+func (a *arena) runPlan(p *plan, l *lowering, mems []capi.Mem, home *Backend) (err error) {
+	if err := a.prepare(p, mems, home); err != nil {
 		return err
 	}
 	p.program.Bind(mems)
-	checks := l.dueChecks(nil)
+	checks := l.dueChecks(p.program, nil)
 	if s := p.sched; s != nil {
-		return s.inTurn(func() error { return s.run(context.Background(), p.program, checks, l.heavy, true) })
+		err = s.inTurn(func() error { return s.run(context.Background(), p.program, checks, true) })
+	} else {
+		err = home.locked(func() error {
+			a.region.queued.Store(home)
+			return home.run(context.Background(), p.program, checks, false)
+		})
 	}
-	return home.locked(func() error {
-		a.region.queued.Store(home)
-		return home.run(context.Background(), p.program, checks, l.heavy, false)
-	})
+	return p.Explain(&l.lowered, err)
 }
 
 // prepare gives the intermediate results of p memory, unless they have it.
-func (a *arena) prepare(p *plan, l *lowering, mems []capi.Mem, home *Backend) error {
+func (a *arena) prepare(p *plan, mems []capi.Mem, home *Backend) error {
 	if p.sched != nil && p.sched.backends[0] == home || p.unsupported == nil && p.scratchSize == a.scratch.Size() {
 		return nil
 	}
@@ -129,13 +149,13 @@ func (a *arena) prepare(p *plan, l *lowering, mems []capi.Mem, home *Backend) er
 		return err
 	}
 	p.free()
-	p.program, p.sched, p.scratchSize = capi.Program{}, nil, -1
+	p.program, p.sched, p.scratchSize = nil, nil, -1
 	if p.unsupported != nil {
 		s, err := newSched([]*Backend{home}, schedConfig{})
 		if err != nil {
 			return err
 		}
-		if p.program, err = s.schedule(l.steps, mems, nil, false); err != nil {
+		if p.program, err = s.schedule(p.Plan, mems, nil, false); err != nil {
 			s.Free()
 			return err
 		}
@@ -144,10 +164,10 @@ func (a *arena) prepare(p *plan, l *lowering, mems []capi.Mem, home *Backend) er
 	}
 
 	var err error
-	if p.program, err = boundProgram(l.steps, mems); err != nil {
+	if p.program, err = p.Load(mems); err != nil {
 		return err
 	}
-	if err := a.scratch.Allocate(p.program, false); err != nil {
+	if err := a.scratch.Allocate(p.program.Raw, false); err != nil {
 		for _, other := range a.plans { // the allocator has let go of its memory
 			other.scratchSize = -1
 		}

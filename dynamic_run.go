@@ -184,10 +184,7 @@ func (d *dynamic) execute(home *Backend) (err error) {
 	if !slices.Contains(l.given, false) {
 		return nil
 	}
-	if err := a.runPlan(p, l, mems, home); err != nil {
-		return l.explain(err)
-	}
-	return nil
+	return a.runPlan(p, l, mems, home)
 }
 
 // giveBlock gives the root n an uninitialised block from a.

@@ -3,15 +3,18 @@ package ggml
 import (
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/program"
 )
 
 // Gallocr gives the tensors of one graph at a time their memory, and lets
 // intermediate results share it. Leaves, the graph's outputs and tensors marked
-// with [Tensor.SetOutput] keep theirs until another graph is allocated.
+// with [Tensor.SetOutput] keep theirs until another graph is allocated. On the
+// CPU, the other results may be fused away, and then need none.
 type Gallocr struct {
 	region    *region
 	allocator capi.Gallocr
 	memory    capi.BufferType
+	target    program.Target
 }
 
 // GallocrOption configures [GallocrNew].
@@ -32,15 +35,15 @@ func GallocrNew(opts ...GallocrOption) (*Gallocr, error) {
 	if err := capi.Load(); err != nil {
 		return nil, newError(err)
 	}
-	memory := capi.HostBufferType()
+	memory, target := capi.HostBufferType(), cpuTarget(AccelAuto)
 	if config := configure(gallocrConfig{}, opts); config.chosen {
 		if err := config.backend.check(); err != nil {
 			return nil, newError(err)
 		}
-		memory = config.backend.memory
+		memory, target = config.backend.memory, config.backend.target
 	}
 	allocator := capi.NewGallocr(memory)
-	return &Gallocr{newRegion("allocator", allocator.Free), allocator, memory}, nil
+	return &Gallocr{newRegion("allocator", allocator.Free), allocator, memory, target}, nil
 }
 
 // Err returns ErrFreed if the allocator can no longer be used, and otherwise nil.
@@ -77,15 +80,16 @@ func (a *Gallocr) allocate(g *Graph, reserveOnly bool) error {
 	return g.allocate(allocation{
 		region:  a.region,
 		memory:  a.memory,
+		target:  a.target,
 		current: func(*Graph) bool { return true },
-		place: func(g *Graph, mems []capi.Mem) (capi.Program, error) {
-			p, err := boundProgram(g.steps, mems)
+		place: func(_ *Graph, plan *program.Plan, mems []capi.Mem) (*program.Program, error) {
+			p, err := plan.Load(mems)
 			if err == nil {
-				err = a.allocator.Allocate(p, reserveOnly)
+				err = a.allocator.Allocate(p.Raw, reserveOnly)
 			}
 			if err != nil || reserveOnly {
 				p.Free()
-				return capi.Program{}, err
+				return nil, err
 			}
 			return p, nil
 		},

@@ -8,6 +8,7 @@ import (
 	"github.com/ggml/ggml/internal/base/locks"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/ops"
+	"github.com/ggml/ggml/internal/program"
 )
 
 // Graph is the ops that some outputs depend on, in the order in which they run.
@@ -23,7 +24,8 @@ type Graph struct {
 	// The rest is guarded by the lock of ctx.
 	lowering
 	views   map[[2]int]*Graph
-	program capi.Program
+	program *program.Program
+	plain   bool // a backend that runs only ggml's ops has needed it, so no pass may fuse it
 	cleanup runtime.Cleanup
 	bound   graphBinding
 }
@@ -246,7 +248,7 @@ func (g *Graph) markResults(ready bool) {
 		}
 		if !ready {
 			n.readyAt = 0
-		} else if g.steps[i].Flags&capi.FlagOutput != 0 {
+		} else if g.kept[g.rootOf(i)] {
 			n.readyAt = n.root.placings
 		}
 		n.root.below = 0

@@ -2,35 +2,24 @@ package ggml
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
-	"github.com/ggml/ggml/internal/ops"
+	"github.com/ggml/ggml/internal/program"
 )
 
 // maxGraphSize is the most tensors, leaves included, in one graph.
 const maxGraphSize = 1 << 20
 
-// lowering lists the tensors of a computation in the order of a program's steps.
+// lowering lists the tensors of a computation in the order in which they run.
 type lowering struct {
 	tensors []*node
 	index   map[*node]int32
-	given   []bool  // the value is taken as it is, and not computed
-	kept    []bool  // the memory of this root must outlast the run
-	changed []bool  // an in-place node writes to this root
-	readers []int32 // how many steps use this one
-	steps   []capi.Step
-	checks  []indexCheck
-	heavy   bool // worth more than one thread
+	given   []bool // the value is taken as it is, and not computed
+	kept    []bool // the memory of this root must outlast the run
+	lowered program.Graph
 	stack   []visit
-}
-
-// indexCheck guards the index operand of the node at a step.
-type indexCheck struct {
-	capi.Check
-	step int
 }
 
 type visit struct {
@@ -89,6 +78,7 @@ func (l *lowering) reset() {
 	clear(l.tensors)
 	clear(l.stack[:cap(l.stack)])
 	l.tensors, l.given = l.tensors[:0], l.given[:0]
+	l.lowered.Reset()
 }
 
 func (l *lowering) enter(n *node) {
@@ -115,183 +105,44 @@ func (v *visit) advance(given func(*node) bool) *node {
 	return nil
 }
 
-// rootOf returns the step that owns the memory of step i.
-func (l *lowering) rootOf(i int) int { return int(l.index[l.tensors[i].root]) }
+// rootOf returns the position of the tensor that owns the memory of tensor i.
+func (l *lowering) rootOf(i int) int { return int(l.lowered.Nodes[i].Root) }
 
 // lower makes the steps. The memory of the given tensors, and of those for which keep is true, outlasts the run.
 func (l *lowering) lower(keep func(*node) bool) {
-	size := len(l.tensors)
-	l.steps = slices.Grow(l.steps[:0], size)[:size]
-	l.kept, l.changed, l.readers = zeroed(l.kept, size), zeroed(l.changed, size), zeroed(l.readers, size)
+	l.describe()
+	l.kept = slices.Grow(l.kept[:0], len(l.tensors))[:len(l.tensors)]
+	clear(l.kept)
 	for i, n := range l.tensors {
-		step := capi.Step{Desc: n.desc, Src: [...]int32{-1, -1, -1, -1, -1}, ViewOf: -1, Flags: n.flags & capi.FlagInput}
-		root := i
+		if root := l.rootOf(i); l.given[i] || keep(n) {
+			l.kept[root], l.lowered.Nodes[root].Kept = true, true
+		}
+		l.lowered.Nodes[i].Input = n.flags&capi.FlagInput != 0
+	}
+	l.lowered.Lower()
+}
+
+// describe fills the lowered graph with what is fixed about each tensor.
+func (l *lowering) describe() {
+	l.lowered.Reset()
+	for i, n := range l.tensors {
+		d := program.Node{
+			Fn: n.fn, Desc: &n.desc, Effect: &n.effect, In: [...]int32{-1, -1, -1, -1, -1},
+			Root: int32(i), Offset: n.offset, Given: l.given[i],
+		}
 		if n.root != n {
-			root = l.rootOf(i)
-			step.ViewOf, step.ViewOffset = int32(root), n.offset
+			d.Root = l.index[n.root]
 		}
-		switch {
-		case !l.given[i]:
-			l.link(&step, n)
-		case root == i:
-			step.Op, step.Params = capi.OpNone, [16]int32{}
-		default:
-			step.Op, step.Src[0] = capi.OpView, step.ViewOf
-		}
-		l.kept[root] = l.kept[root] || l.given[i] || keep(n)
-		l.steps[i] = step
-	}
-	for i := range l.steps {
-		switch step := &l.steps[i]; {
-		case l.kept[i] || step.ViewOf >= 0 && l.kept[step.ViewOf]:
-			step.Flags |= capi.FlagOutput
-		case step.ViewOf < 0 && l.readers[i] == 1:
-			step.Flags |= capi.FlagTransient
-		}
-	}
-	l.planChecks()
-	l.weigh()
-}
-
-func zeroed[E any](s []E, n int) []E {
-	s = slices.Grow(s[:0], n)[:n]
-	clear(s)
-	return s
-}
-
-// link points a step at the operands of n.
-func (l *lowering) link(step *capi.Step, n *node) {
-	for slot, operand := range n.effect.Src {
-		if operand == capi.Self {
-			step.Src[slot] = l.index[n]
-		}
-		if operand < 0 {
-			continue
-		}
-		src := n.in[operand]
-		step.Src[slot] = l.index[src]
-		l.readers[step.Src[slot]]++
-		if n.viewOf == src {
-			l.readers[step.Src[slot]]++ // sharing its memory rules out fusing it away
-		}
-		if n.effect.Writes&(1<<operand) != 0 {
-			l.changed[l.index[src.root]] = true
-		}
-	}
-}
-
-// planChecks finds when each index operand can be checked: at the start if its
-// value is given, never if the op that made it bounds it, and otherwise just before it is used.
-func (l *lowering) planChecks() {
-	l.checks = l.checks[:0]
-	previous := int32(-1) // the last step that is a graph node
-	for i, n := range l.tensors {
-		if !l.given[i] && n.effect.IndexOf >= 0 {
-			index := l.index[n.in[n.effect.IndexOf]]
-			root := l.rootOf(int(index))
-			check := indexCheck{capi.Check{After: previous, Index: index, Limit: n.effect.IndexLimit}, i}
-			switch bound := l.tensors[root].effect.Bound; {
-			case l.changed[root]:
-				l.checks = append(l.checks, check)
-			case l.given[root]:
-				check.After = -1
-				l.checks = append(l.checks, check)
-			case bound == 0 || bound > n.effect.IndexLimit:
-				l.checks = append(l.checks, check)
+		for _, operand := range n.effect.Src {
+			if operand >= 0 && !d.Given {
+				d.In[operand] = l.index[n.in[operand]]
 			}
 		}
-		if l.steps[i].Op != capi.OpNone {
-			previous = int32(i)
-		}
+		l.lowered.Nodes = append(l.lowered.Nodes, d)
 	}
-	slices.SortStableFunc(l.checks, func(a, b indexCheck) int { return cmp.Compare(a.After, b.After) })
 }
 
-// dueChecks appends the checks that the known bounds of the given indices do not make needless.
-func (l *lowering) dueChecks(due []capi.Check) []capi.Check {
-	for _, c := range l.checks {
-		if below := l.tensors[c.Index].root.knownBelow(); c.After >= 0 || below == 0 || below > c.Limit {
-			due = append(due, c.Check)
-		}
-	}
-	return due
-}
-
-// explain names the node whose index check failed.
-func (l *lowering) explain(err error) error {
-	if bad, ok := errors.AsType[*capi.IndexError](err); ok {
-		for _, c := range l.checks {
-			if c.Check == bad.Check {
-				n := l.tensors[c.step]
-				return fault.New(ErrIndex, "%v of %v was given the index %d, which is not in [0, %d)",
-					n.fn, &n.in[0].desc, bad.Value, c.Limit)
-			}
-		}
-	}
-	return err
-}
-
-// A graph gets threads when its work, counted in elements touched, repays
-// waking them and their barrier after each node.
-const (
-	heavyGraph = 1 << 17
-	heavyNode  = 1 << 12
-)
-
-func (l *lowering) weigh() {
-	work, nodes := 0.0, 0.0
-	for i, n := range l.tensors {
-		if !l.given[i] && !n.isView() {
-			work += n.work()
-			nodes++
-		}
-	}
-	l.heavy = work >= heavyGraph && work >= nodes*heavyNode
-}
-
-// work estimates the cost of n in elements touched. A multiply-add in a product is much cheaper than that.
-func (n *node) work() float64 {
-	const productsPerElement = 16
-	size := float64(n.desc.Len())
-	switch n.fn {
-	case ops.FnGetRows:
-		return size
-	case ops.FnSetRows:
-		return float64(n.in[1].desc.Len())
-	case ops.FnMulMat, ops.FnMulMatID:
-		size *= float64(n.in[0].desc.Ne[0]) / productsPerElement
-	case ops.FnOutProd:
-		size *= float64(n.in[0].desc.Ne[1]) / productsPerElement
-	case ops.FnConv2DDirect, ops.FnFlashAttnExt, ops.FnConv2DBackInput, ops.FnConv2DBackKernel:
-		size = max(size, float64(n.in[1].desc.Len())) * productsPerElement
-	case ops.FnSpMM:
-		size = max(size, float64(n.in[0].desc.Len())*float64(n.desc.Ne[0])/2)
-	}
-	for _, in := range n.in {
-		if in != nil {
-			size = max(size, float64(in.desc.Len()))
-		}
-	}
-	return size
-}
-
-// describeStep names step i in a message.
-func (l *lowering) describeStep(i int) string {
-	if n := l.tensors[i]; !l.given[i] {
-		return n.fn.String() + " " + n.desc.String()
-	}
-	return "the tensor " + l.tensors[i].desc.String()
-}
-
-// checkFit reports whether device can run the bound program p directly.
-func (l *lowering) checkFit(p capi.Program, device capi.Device) error {
-	i := p.Misfit(device)
-	switch {
-	case i < 0:
-		return nil
-	case p.Supports(i, device):
-		return fault.New(ErrUnsupported, "%s is in %s memory, which %s cannot use; allocate it on that backend or use a Sched",
-			l.describeStep(i), p.Mem(i).Buffer.Type().Name(), device.Name())
-	}
-	return fault.New(ErrUnsupported, "%s cannot run %s; a Sched falls back to the CPU", device.Name(), l.describeStep(i))
+// dueChecks appends the checks of p that the known bounds of the given indices do not make needless.
+func (l *lowering) dueChecks(p *program.Program, due []capi.Check) []capi.Check {
+	return p.DueChecks(due, func(root int) int { return l.tensors[root].knownBelow() })
 }

@@ -8,19 +8,21 @@ import (
 
 	"github.com/ggml/ggml/internal/base/locks"
 	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/program"
 )
 
 // allocation is how a Gallocr or a Sched gives a graph memory.
 type allocation struct {
 	region *region
 	memory capi.BufferType // where the graph's constants go
+	target program.Target  // what is expected to run the graph
 
 	// current reports whether the allocator still holds g as it last left it. The region is locked.
 	current func(g *Graph) bool
 
-	// place gives memory to a program of g's steps, to which it must first bind mems.
+	// place gives memory to a program of the plan, to which it must first bind mems.
 	// It returns no program if it only reserves. The region is locked.
-	place func(g *Graph, mems []capi.Mem) (capi.Program, error)
+	place func(g *Graph, plan *program.Plan, mems []capi.Mem) (*program.Program, error)
 }
 
 var errOthersMove = errors.New("the tensors of other contexts need memory")
@@ -36,7 +38,10 @@ func (g *Graph) allocate(a allocation) error {
 }
 
 func (g *Graph) allocateLocked(a allocation, whole bool) error {
-	if g.bound.scratch.region == a.region && g.marksHonoured() && g.bind(a.memory) == nil {
+	if g.plain {
+		a.target = program.Target{}
+	}
+	if g.bound.scratch.region == a.region && g.program.RunsOn(a.target) && g.marksHonoured() && g.bind(a.memory) == nil {
 		regions := g.bound.regions
 		regions.Lock()
 		ok := a.current(g)
@@ -80,12 +85,12 @@ func (g *Graph) allocateLocked(a allocation, whole bool) error {
 	if err != nil {
 		return err
 	}
-	p, err := a.place(g, mems)
-	if err != nil || p.Nil() {
+	p, err := a.place(g, program.NewPlan(&g.lowered, a.target), mems)
+	if err != nil || p == nil {
 		return err
 	}
 	g.setProgram(p)
-	g.bound.scratch = place{region: a.region, gen: a.region.gen.Load()}
+	g.bound.scratch, g.bound.allocation = place{region: a.region, gen: a.region.gen.Load()}, a
 	return g.takePlaces(a.region, mems, saved)
 }
 
@@ -160,25 +165,17 @@ func (g *Graph) takePlaces(r *region, mems []capi.Mem, saved map[*node][]byte) e
 	return nil
 }
 
-// boundProgram lowers steps and binds those that have memory.
-func boundProgram(steps []capi.Step, mems []capi.Mem) (capi.Program, error) {
-	p, err := capi.NewProgram(steps)
-	if err == nil {
-		p.Bind(mems)
-	}
-	return p, err
-}
-
 // graphBinding is the memory that a graph's program points at.
 type graphBinding struct {
-	valid   bool
-	scratch place   // the allocator that holds the tensors that are not kept, if any
-	places  []place // one for each region and generation in use
-	regions locks.Set
-	memory  capi.BufferType // of the constants
-	inputs  []*node         // the given tensors
-	fits    capi.Device
-	due     []capi.Check
+	valid      bool
+	scratch    place      // the allocator that holds the tensors that are not kept, if any
+	allocation allocation // how it was given that memory
+	places     []place    // one for each region and generation in use
+	regions    locks.Set
+	memory     capi.BufferType // of the constants
+	inputs     []*node         // the given tensors
+	fits       capi.Device
+	due        []capi.Check
 }
 
 // isKept reports whether n must be readable after a run.
@@ -186,17 +183,17 @@ func (g *Graph) isKept(n *node) bool {
 	return g.outputs[n] || n.flags&(capi.FlagOutput|capi.FlagInput) != 0 || n.root.live()
 }
 
-func (g *Graph) setProgram(p capi.Program) {
+func (g *Graph) setProgram(p *program.Program) {
 	g.discardProgram()
-	g.program, g.cleanup = p, runtime.AddCleanup(g, capi.Program.Free, p)
+	g.program, g.cleanup = p, runtime.AddCleanup(g, capi.Program.Free, p.Raw)
 }
 
 func (g *Graph) discardProgram() {
-	if !g.program.Nil() {
+	if g.program != nil {
 		g.cleanup.Stop()
 		g.program.Free()
 	}
-	g.program, g.bound = capi.Program{}, graphBinding{}
+	g.program, g.bound = nil, graphBinding{}
 }
 
 // ownMemory lists the memory of the roots that have some, and the regions that
@@ -243,9 +240,9 @@ func (g *Graph) bind(memory capi.BufferType) (err error) {
 	if g.stillBound() && b.memory == memory {
 		return nil
 	}
-	if g.program.Nil() {
+	if g.program == nil {
 		g.lower(func(*node) bool { return true })
-		p, err := capi.NewProgram(g.steps)
+		p, err := program.NewPlan(&g.lowered, program.Target{}).Load(nil)
 		if err != nil {
 			return err
 		}
@@ -262,7 +259,7 @@ func (g *Graph) bind(memory capi.BufferType) (err error) {
 		case n.root == n && !g.kept[i]:
 			mems[i] = capi.Mem{} // the program keeps the allocator's scratch memory
 		case g.kept[i] && mems[i].Buffer.Nil():
-			return fmt.Errorf("%s: %w", g.describeStep(i), n.checkPlaced())
+			return fmt.Errorf("%v: %w", &g.lowered.Nodes[i], n.checkPlaced())
 		}
 		if g.given[i] {
 			b.inputs = append(b.inputs, n)
@@ -271,7 +268,7 @@ func (g *Graph) bind(memory capi.BufferType) (err error) {
 	if b.scratch.region != nil {
 		b.places = append(b.places, b.scratch)
 	}
-	g.refreshParams()
+	g.program.Retune(&g.lowered)
 	g.program.Bind(mems)
 	b.regions, b.memory, b.fits, b.valid = regionsOf(b.places), memory, capi.Device{}, true
 	return nil
@@ -293,7 +290,7 @@ func (g *Graph) checkMemory(next *Backend) error {
 			return fmt.Errorf("the input %v: %w", &n.desc, err)
 		}
 	}
-	b.due = g.dueChecks(b.due[:0])
+	b.due = g.dueChecks(g.program, b.due[:0])
 	return nil
 }
 
@@ -306,7 +303,7 @@ func (g *Graph) finish(err error, queuedOn *Backend) error {
 		}
 	}
 	if err != nil {
-		return g.explain(err)
+		return g.program.Explain(&g.lowered, err)
 	}
 	return nil
 }

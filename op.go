@@ -221,13 +221,3 @@ func (t *Tensor) editOpParams(edit func(*opParams) error) error {
 		return nil
 	})
 }
-
-// refreshParams gives the program of the locked graph the parameters that have been set since it was lowered.
-func (g *Graph) refreshParams() {
-	for i, n := range g.tensors {
-		if step := &g.steps[i]; !g.given[i] && step.Params != n.desc.Params {
-			step.Params = n.desc.Params
-			g.program.SetParams(i, &step.Params)
-		}
-	}
-}

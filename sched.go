@@ -8,6 +8,7 @@ import (
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/base/locks"
 	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/program"
 )
 
 // Sched runs a graph across backends: each node goes to the first that supports
@@ -20,10 +21,10 @@ type Sched struct {
 
 	scheduler *scheduler
 	pins      map[*node]int32
-	graph     *Graph       // the one allocated
-	program   capi.Program // as graph had it then
-	mems      []capi.Mem   // likewise
-	onFirst   bool         // the program runs wholly on the first backend, whose queue keeps runs in order
+	graph     *Graph           // the one allocated
+	program   *program.Program // as graph had it then
+	mems      []capi.Mem       // likewise
+	onFirst   bool             // the program runs wholly on the first backend, whose queue keeps runs in order
 	job       job
 }
 
@@ -200,9 +201,9 @@ func (s *Sched) GetTensorBackend(t *Tensor) (b *Backend) {
 	}
 	_ = g.locked(func() error {
 		return s.locked(func() error {
-			step, ok := g.index[t.node]
+			i, ok := g.index[t.node]
 			for _, candidate := range s.backends {
-				if ok && s.holds(g) && s.scheduler.Runs(g.program, int(step), candidate.backend) {
+				if ok && s.holds(g) && s.scheduler.Runs(g.program.Raw, g.program.Step(int(i)), candidate.backend) {
 					b = candidate
 				}
 			}
@@ -239,10 +240,11 @@ func (s *Sched) allocate(g *Graph, reserveOnly bool) error {
 	return g.allocate(allocation{
 		region:  s.region,
 		memory:  s.backends[0].memory,
+		target:  s.target(),
 		current: s.holds,
-		place: func(g *Graph, mems []capi.Mem) (p capi.Program, err error) {
+		place: func(g *Graph, plan *program.Plan, mems []capi.Mem) (p *program.Program, err error) {
 			s.graph = nil
-			if p, err = s.schedule(g.steps, mems, s.pinsOf(g), reserveOnly); !p.Nil() {
+			if p, err = s.schedule(plan, mems, s.pinsOf(g), reserveOnly); p != nil {
 				s.graph, s.program, s.mems = g, p, mems
 			}
 			return p, err
@@ -250,7 +252,16 @@ func (s *Sched) allocate(g *Graph, reserveOnly bool) error {
 	})
 }
 
-// pinsOf returns the number of the backend that each step of g must go to, or -1.
+// target returns what every backend can run, since ggml may give a step to any. A node that is assigned to one stays a step of its own.
+func (s *Sched) target() (t program.Target) {
+	_ = s.locked(func() error {
+		t.Chains = len(s.pins) == 0 && !slices.ContainsFunc(s.backends, func(b *Backend) bool { return !b.target.Chains })
+		return nil
+	})
+	return t
+}
+
+// pinsOf returns the number of the backend that each tensor of g must go to, or -1.
 func (s *Sched) pinsOf(g *Graph) []int32 {
 	pins := make([]int32, len(g.tensors))
 	for i, n := range g.tensors {
@@ -260,7 +271,7 @@ func (s *Sched) pinsOf(g *Graph) []int32 {
 			pins[i] = -1
 		case chosen:
 			pins[i] = pin
-		case n.isLeaf() && g.readers[i] == 0: // ggml would assign it nowhere, and abort
+		case n.isLeaf() && g.lowered.Unread(i): // ggml would assign it nowhere, and abort
 			pins[i] = 0
 		default:
 			pins[i] = -1
@@ -282,20 +293,20 @@ func (s *Sched) holds(g *Graph) bool {
 	return true
 }
 
-// schedule reserves memory for steps and, unless reserveOnly, returns their allocated program.
-func (s *Sched) schedule(steps []capi.Step, mems []capi.Mem, pins []int32, reserveOnly bool) (p capi.Program, err error) {
+// schedule reserves memory for a plan and, unless reserveOnly, returns its allocated program.
+func (s *Sched) schedule(plan *program.Plan, mems []capi.Mem, pins []int32, reserveOnly bool) (p *program.Program, err error) {
 	attempt := func(reserve bool) error {
-		if p, err = boundProgram(steps, mems); err == nil {
-			err = s.scheduler.Allocate(p, pins, reserve)
+		if p, err = plan.Load(mems); err == nil {
+			err = p.Schedule(s.scheduler.Sched, pins, reserve)
 		}
 		if err != nil || reserve {
 			p.Free()
-			p = capi.Program{}
+			p = nil
 		}
 		return err
 	}
 	err = s.inTurn(func() error {
-		s.fit(len(steps))
+		s.fit(plan.Len())
 		if err := attempt(true); err != nil || reserveOnly {
 			return err
 		}
@@ -303,8 +314,8 @@ func (s *Sched) schedule(steps []capi.Step, mems []capi.Mem, pins []int32, reser
 			return err
 		}
 		s.onFirst = s.scheduler.Splits() == 1
-		for i := range steps {
-			s.onFirst = s.onFirst && s.scheduler.Runs(p, i, s.backends[0].backend)
+		for i := range plan.Len() {
+			s.onFirst = s.onFirst && s.scheduler.Runs(p.Raw, i, s.backends[0].backend)
 		}
 		return nil
 	})
@@ -367,7 +378,7 @@ func (s *Sched) computeHeld(ctx context.Context, g *Graph, wait bool) error {
 		return err
 	}
 	return s.inTurn(func() error {
-		err := s.run(ctx, g.program, bound.due, g.heavy, wait)
+		err := s.run(ctx, g.program, bound.due, wait)
 		return g.finish(err, s.backends[0].ifBusy())
 	})
 }
@@ -381,12 +392,12 @@ func (s *Sched) soleDevice() *Backend {
 }
 
 // run runs the program last scheduled, with the backends locked. It leaves work queued only on the first.
-func (s *Sched) run(ctx context.Context, p capi.Program, checks []capi.Check, heavy, wait bool) error {
-	s.job = job{program: p, checks: checks, sched: &s.scheduler.Sched}
+func (s *Sched) run(ctx context.Context, p *program.Program, checks []capi.Check, wait bool) error {
+	s.job = job{program: p.Raw, checks: checks, sched: &s.scheduler.Sched}
 	var cpu capi.Backend
 	for _, b := range slices.Backward(s.backends) {
 		if b.backend.IsCPU() {
-			threads := b.teamSize(heavy)
+			threads := b.teamSize(p.Heavy)
 			b.backend.SetThreads(threads)
 			cpu, s.job.threads = b.backend, max(s.job.threads, threads)
 		} else {

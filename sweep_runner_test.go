@@ -134,7 +134,7 @@ func (s *sweep) compute(b *Backend, calls ...built) error {
 	g, err := s.c.BuildForwardExpand(results...)
 	require.NoError(s.t, err)
 	require.NoError(s.t, g.locked(func() error { return g.bind(b.memory) }))
-	g.heavy = true
+	g.program.Heavy = true
 	return b.GraphCompute(g)
 }
 

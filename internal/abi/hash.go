@@ -3,4 +3,4 @@
 package abi
 
 // HeaderHash changes with this package's headers, which makes Go rebuild the packages that import it.
-const HeaderHash = "5ec5dfadde4dae39141c73c014f0c4fe476b8e0d5b2f9af4220f8593c1fe8d1e"
+const HeaderHash = "98f8083ab3dafdad362a9204a34105dadd6a2b2f7893d0b8557c69a6a2e26e73"

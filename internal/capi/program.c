@@ -34,16 +34,17 @@ static void lower(void * arg) {
     }
 }
 
-struct gg_program * gg_program_new(const struct gg_step * steps, int n) {
+struct gg_program * gg_program_new(const struct gg_step * steps, int n, const struct gg_link * links, int n_links) {
     const size_t graph_size = (size_t) n + 1;
     const size_t size       = 2 * ggml_graph_overhead_custom(graph_size, false) + (size_t) n * ggml_tensor_overhead();
-    const size_t header     = GGML_PAD(sizeof(struct gg_program) + (size_t) n * sizeof(struct ggml_tensor *), GGML_MEM_ALIGN);
+    const size_t links_at   = sizeof(struct gg_program) + (size_t) n * sizeof(struct ggml_tensor *);
+    const size_t header     = GGML_PAD(links_at + (size_t) n_links * sizeof(struct gg_link), GGML_MEM_ALIGN);
 
     struct gg_program * p = malloc(header + size);
     if (p == NULL) {
         return NULL;
     }
-    *p         = (struct gg_program) { .n_tensors = n };
+    *p         = (struct gg_program) { .links = (struct gg_link *) ((char *) p + links_at), .n_tensors = n, .n_links = n_links };
     p->context = ggml_init((struct ggml_init_params) { size, (char *) p + header, true });
 
     struct lowering l = { p, steps, graph_size };
@@ -51,7 +52,22 @@ struct gg_program * gg_program_new(const struct gg_step * steps, int n) {
         gg_program_free(p);
         return NULL;
     }
+    gg_program_set_params(p, steps, links);
     return p;
+}
+
+void gg_program_set_params(struct gg_program * p, const struct gg_step * steps, const struct gg_link * links) {
+    for (int i = 0; i < p->n_links; i++) {
+        p->links[i] = links[i];
+    }
+    for (int i = 0; i < p->n_tensors; i++) {
+        struct ggml_tensor * t = p->tensors[i];
+        memcpy(t->op_params, steps[i].desc.params, sizeof(t->op_params));
+        if (gg_has_links(t)) {
+            const struct gg_link * first = &p->links[t->op_params[GG_FIRST_LINK_WORD]];
+            memcpy(&t->op_params[GG_FIRST_LINK_WORD], &first, sizeof(first));
+        }
+    }
 }
 
 void gg_program_free(struct gg_program * p) {

@@ -29,13 +29,21 @@ const (
 	OpView = C.GGML_OP_VIEW
 )
 
+// MaxStepSources is the most sources of a Step.
+const MaxStepSources = C.GG_STEP_SOURCES
+
 // Step is one tensor of a Program. Its numbers refer to earlier steps; -1 is none.
 type Step struct {
 	Desc
-	Src        [C.GG_STEP_SOURCES]int32
+	Src        [MaxStepSources]int32
 	ViewOf     int32
 	ViewOffset int
 	Flags      int
+}
+
+// NewStep returns a step for d that has no sources and is no view.
+func NewStep(d *Desc) Step {
+	return Step{Desc: *d, Src: [...]int32{-1, -1, -1, -1, -1, -1, -1, -1, -1}, ViewOf: -1}
 }
 
 // Check asks that the entries of step Index lie in [0, Limit) once step After
@@ -77,17 +85,19 @@ func GraphOverhead(n int) int { return int(C.ggml_graph_overhead_custom(C.size_t
 // Program is a graph lowered to ggml tensors of its own.
 type Program struct{ p *C.struct_gg_program }
 
-// NewProgram lowers steps, which must be in an order in which they can run.
-func NewProgram(steps []Step) (Program, error) {
-	p := C.gg_program_new((*C.struct_gg_step)(unsafe.Pointer(unsafe.SliceData(steps))), C.int(len(steps)))
+// NewProgram lowers steps, which must be in an order in which they can run. Fused ones refer to links.
+func NewProgram(steps []Step, links []Link) (Program, error) {
+	p := C.gg_program_new(cSteps(steps), C.int(len(steps)), cLinks(links), C.int(len(links)))
 	if p == nil {
 		return Program{}, fault.New(fault.ErrNoMemory, "no room for a graph of %d tensors", len(steps))
 	}
 	return Program{p}, nil
 }
 
-// Nil reports whether p is the zero Program.
-func (p Program) Nil() bool { return p.p == nil }
+// SetParams replaces the op parameters with those of steps and links, which differ from p's in nothing else.
+func (p Program) SetParams(steps []Step, links []Link) {
+	C.gg_program_set_params(p.p, cSteps(steps), cLinks(links))
+}
 
 // Free releases the program, but not the memory it is bound to.
 func (p Program) Free() {
@@ -125,6 +135,14 @@ func (p Program) AllocAll(t BufferType) (Buffer, error) {
 // finishes before returning; any other takes 0. Checks are ordered by After.
 func (p Program) Run(b Backend, threads int, checks []Check) error {
 	return p.result(C.gg_program_run(p.p, b.p, C.int(threads), cChecks(checks), C.int(len(checks))), checks)
+}
+
+func cSteps(steps []Step) *C.struct_gg_step {
+	return (*C.struct_gg_step)(unsafe.Pointer(unsafe.SliceData(steps)))
+}
+
+func cLinks(links []Link) *C.struct_gg_link {
+	return (*C.struct_gg_link)(unsafe.Pointer(unsafe.SliceData(links)))
 }
 
 func cChecks(checks []Check) *C.struct_gg_check {

@@ -4,10 +4,12 @@
 
 #include <ggml-alloc.h>
 
+#include "../abi/chain.h"
 #include "desc.h"
 #include "mem.h"
 
-#define GG_STEP_SOURCES 5
+// A fused step has more sources than any op. An odd number leaves a step without padding.
+#define GG_STEP_SOURCES 9
 
 // One tensor of a program, laid out as capi.Step is in Go. Numbers refer to earlier steps; -1 is none.
 struct gg_step {
@@ -38,14 +40,18 @@ struct gg_program {
     struct ggml_context * context;
     struct ggml_cgraph *  graph;
     struct ggml_cgraph *  segment; // scratch for running part of graph
-    int                   n_tensors;
+    struct gg_link *      links;   // of all the fused nodes
+    int                   n_tensors, n_links;
     int                   probed_threads; // the largest team whose work buffer is known to fit
     struct gg_outcome     outcome;
     struct ggml_tensor *  tensors[];
 };
 
-struct gg_program * gg_program_new(const struct gg_step * steps, int n);
+struct gg_program * gg_program_new(const struct gg_step * steps, int n, const struct gg_link * links, int n_links);
 void                gg_program_free(struct gg_program * p);
+
+// Replaces the op parameters with those of steps and links, which differ from the program's in nothing else.
+void gg_program_set_params(struct gg_program * p, const struct gg_step * steps, const struct gg_link * links);
 
 static inline struct ggml_tensor * gg_program_tensor(const struct gg_program * p, int step) {
     return p->tensors[step];

@@ -4,23 +4,14 @@
 
 enum { TILE = 64 };
 
-// Returns contiguous t as if it had the given shape.
-static struct gg_array reshaped(const struct ggml_tensor * t, const int64_t ne[GGML_MAX_DIMS]) {
-    struct gg_array array = { t->data, { ggml_type_size(t->type) } };
-    for (int d = 1; d < GGML_MAX_DIMS; d++) {
-        array.step[d] = array.step[d - 1] * ne[d - 1];
-    }
-    return array;
-}
-
 // A copy may change the shape, as long as one of its sides is contiguous.
 static struct gg_walk walk_of(const struct ggml_tensor * node) {
     const struct ggml_tensor * from = node->src[0];
     const struct gg_array      none = { .data = node->data };
     if (ggml_is_contiguous(node)) {
-        return gg_walk_of(from->ne, reshaped(node, from->ne), gg_array_of(from), none);
+        return gg_walk_of(from->ne, gg_reshaped(node, from->ne), gg_array_of(from), none);
     }
-    return gg_walk_of(node->ne, gg_array_of(node), ggml_is_contiguous(from) ? reshaped(from, node->ne) : gg_array_of(from), none);
+    return gg_walk_of(node->ne, gg_array_of(node), ggml_is_contiguous(from) ? gg_reshaped(from, node->ne) : gg_array_of(from), none);
 }
 
 static enum gg_map map_of(const struct ggml_tensor * node) {

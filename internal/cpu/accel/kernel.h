@@ -47,6 +47,7 @@ typedef void (*gg_kernel)(const struct gg_team * team, const struct ggml_tensor 
 struct gg_plan {
     gg_kernel kernel;
     size_t    shared_bytes, own_bytes;
+    bool      finishes; // the kernel calls gg_finish for all of its result
 };
 
 // Plans any node. Planners see only nodes that are not empty and whose operands are not empty.
@@ -63,6 +64,11 @@ void gg_barrier(const struct gg_team * team);
 
 // Hands out 0, 1, 2, ... once each across the team, starting again at each node and after each gg_barrier.
 int64_t gg_claim(const struct gg_team * team);
+
+// Applies the node's epilogue, if it has one, to rows runs of length elements of its result: the first begins at element
+// first, and each next one step elements on. A product calls it for a block that it has just completed, or else leaves
+// the whole epilogue to a second pass. Setting up costs as much as a few thousand elements.
+void gg_finish(const struct gg_team * team, const struct ggml_tensor * node, int64_t first, int64_t length, int64_t rows, int64_t step);
 
 struct gg_span {
     int64_t begin, end;
@@ -108,7 +114,8 @@ static inline bool gg_is_packed_f32(const struct ggml_tensor * t) {
 typedef void (*gg_decoder)(const void * from, float * to, int64_t n);
 
 // Computes a MUL_MAT or OUT_PROD node whose second operand is F32. Given a decoder, the first
-// operand of a MUL_MAT may have any type: it is decoded panel by panel. Needs GG_PRODUCT_OWN_BYTES of own scratch.
+// operand of a MUL_MAT may have any type: it is decoded panel by panel. Needs GG_PRODUCT_OWN_BYTES of own scratch,
+// and a plan that finishes.
 void gg_product(const struct gg_team * team, const struct ggml_tensor * node, gg_decoder decode);
 
 enum { GG_PRODUCT_OWN_BYTES = 576 << 10 };

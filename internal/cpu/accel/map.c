@@ -1,6 +1,7 @@
 // Elementwise ops in F32: arithmetic with broadcasting, activations, gated units and REPEAT.
+#include "map.h"
+
 #include "planners.h"
-#include "walk.h"
 
 static enum gg_map unary_map(enum ggml_unary_op op) {
     switch (op) {
@@ -30,13 +31,15 @@ static enum gg_map gated_map(enum ggml_glu_op op) {
     }
 }
 
-static enum gg_map map_of(const struct ggml_tensor * node) {
-    switch (node->op) {
-    case GGML_OP_UNARY:      return unary_map(ggml_get_unary_op(node));
-    case GGML_OP_GLU:        return gated_map(ggml_get_glu_op(node));
+enum gg_map gg_map_of(enum ggml_op op, const int32_t params[2]) {
+    float bias;
+    memcpy(&bias, &params[1], sizeof bias);
+    switch (op) {
+    case GGML_OP_UNARY:      return unary_map(params[0]);
+    case GGML_OP_GLU:        return gated_map(params[0]);
     case GGML_OP_SILU_BACK:  return GG_MAP_SILU_BACK;
     case GGML_OP_LEAKY_RELU: return GG_MAP_LEAKY_RELU;
-    case GGML_OP_SCALE:      return gg_float_param(node, 1) == 0 ? GG_MAP_MUL_SCALAR : GG_MAP_SCALE_BIAS;
+    case GGML_OP_SCALE:      return bias == 0 ? GG_MAP_MUL_SCALAR : GG_MAP_SCALE_BIAS;
     case GGML_OP_ADD:        return GG_MAP_ADD;
     case GGML_OP_SUB:        return GG_MAP_SUB;
     case GGML_OP_MUL:        return GG_MAP_MUL;
@@ -44,6 +47,8 @@ static enum gg_map map_of(const struct ggml_tensor * node) {
     case GGML_OP_CLAMP:      return GG_MAP_CLAMP;
     case GGML_OP_SQR:        return GG_MAP_SQR;
     case GGML_OP_SQRT:       return GG_MAP_SQRT;
+    case GGML_OP_CONT:
+    case GGML_OP_DUP:
     case GGML_OP_REPEAT:     return GG_MAP_COPY;
     default:                 return GG_MAP_NONE;
     }
@@ -80,9 +85,18 @@ static enum gg_map for_steps(enum gg_map map, const struct gg_walk * walk, bool 
     return last == sizeof(float) ? map : last == 0 ? with_constant_operand(map) : GG_MAP_NONE;
 }
 
+enum gg_map gg_fit_map(enum gg_map map, struct gg_walk * walk, bool binary) {
+    const enum gg_map along_runs = for_steps(map, walk, binary);
+    if (along_runs == GG_MAP_NONE && walk->ne[GGML_MAX_DIMS - 1] == 1) {
+        gg_walk_singly(walk);
+        return map;
+    }
+    return along_runs;
+}
+
 // Returns the map and the walk that compute the node, or GG_MAP_NONE.
 static enum gg_map describe(const struct ggml_tensor * node, struct gg_walk * walk) {
-    const enum gg_map map = map_of(node);
+    const enum gg_map map = gg_map_of(node->op, node->op_params);
     if (map == GG_MAP_NONE || node->type != GGML_TYPE_F32) {
         return GG_MAP_NONE;
     }
@@ -102,12 +116,8 @@ static enum gg_map describe(const struct ggml_tensor * node, struct gg_walk * wa
     }
     *walk = gg_walk_of(node->ne, gg_array_of(node), a, b);
 
-    const enum gg_map along_runs = for_steps(map, walk, halves || second != NULL);
-    if (along_runs == GG_MAP_NONE && node->ne[0] == 1) {
-        gg_walk_singly(walk);
-        return map;
-    }
-    return along_runs;
+    const bool binary = halves || second != NULL;
+    return node->ne[0] == 1 ? gg_fit_map(map, walk, binary) : for_steps(map, walk, binary);
 }
 
 static void map_elements(const struct gg_team * team, const struct ggml_tensor * node) {

@@ -1,4 +1,5 @@
 // Sends each node to the planner of its family.
+#include "chain.h"
 #include "planners.h"
 
 // An operand with extra data has been repacked by ggml into a layout of its own.
@@ -66,5 +67,8 @@ static struct gg_plan plan_by_op(const struct ggml_tensor * node, enum gg_level 
 }
 
 struct gg_plan gg_plan_node(const struct ggml_tensor * node, enum gg_level level) {
+    if (node->flags & GG_FLAG_CHAIN) {
+        return (struct gg_plan){ .kernel = gg_run_links };
+    }
     return operands_are_plain(node) ? plan_by_op(node, level) : (struct gg_plan){ 0 };
 }

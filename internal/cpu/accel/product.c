@@ -111,6 +111,7 @@ void gg_product(const struct gg_team * team, const struct ggml_tensor * node, gg
         } else {
             team->loops->gemm(&g, team->own);
         }
+        gg_finish(team, node, g.c - (float *) node->data, g.m, g.n, g.ldc);
     }
 }
 
@@ -169,5 +170,5 @@ struct gg_plan gg_plan_product(const struct ggml_tensor * node, enum gg_level le
     if (level == GG_PORTABLE) {
         return (struct gg_plan){ .kernel = suits_cblas(node) ? product_cblas : NULL, .own_bytes = GG_PRODUCT_OWN_BYTES };
     }
-    return (struct gg_plan){ .kernel = product_f32, .own_bytes = GG_PRODUCT_OWN_BYTES };
+    return (struct gg_plan){ .kernel = product_f32, .own_bytes = GG_PRODUCT_OWN_BYTES, .finishes = true };
 }

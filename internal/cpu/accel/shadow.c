@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "../../abi/abi.h"
+#include "chain.h"
 #include "loops.h"
 #include "team.h"
 
@@ -117,35 +118,51 @@ static inline bool is_trivial(const struct ggml_tensor * node) {
         return true;
     case GGML_OP_ADD: case GGML_OP_SUB: case GGML_OP_MUL: case GGML_OP_DIV: case GGML_OP_SQR: case GGML_OP_SQRT:
     case GGML_OP_CLAMP: case GGML_OP_REPEAT: case GGML_OP_CONCAT: case GGML_OP_CPY: case GGML_OP_CONT: case GGML_OP_DUP:
-        return gg_elements(node) < FEW_ELEMENTS;
+        return gg_elements(node) < FEW_ELEMENTS && !gg_has_links(node);
     default:
         return false;
     }
 }
 
-// Fills the shadow graph, sizes the scratch, and returns how many nodes have stand-ins.
+static void add_stand_in(struct accelerator * acc, struct step * step, const struct ggml_tensor * node, struct gg_plan plan) {
+    step->node        = node;
+    step->kernel      = plan.kernel;
+    step->rendezvous  = (struct gg_rendezvous){ 0 };
+    acc->shared_bytes = gg_max(acc->shared_bytes, gg_round_up(plan.shared_bytes, GG_CACHE_LINE));
+    acc->own_bytes    = gg_max(acc->own_bytes, gg_round_up(plan.own_bytes, GG_CACHE_LINE));
+    ggml_graph_add_node(acc->shadow, &step->stand_in);
+}
+
+// Fills the shadow graph, sizes the scratch, and returns the number of stand-ins.
 static int plan_graph(struct accelerator * acc, struct ggml_tensor ** nodes, int n) {
     int planned       = 0;
     acc->shared_bytes = acc->own_bytes = 0;
     ggml_graph_clear(acc->shadow);
     for (int i = 0; i < n; i++) {
-        if (!(nodes[i]->flags & GGML_TENSOR_FLAG_COMPUTE)) {
+        struct ggml_tensor * node = nodes[i];
+        if (!(node->flags & GGML_TENSOR_FLAG_COMPUTE)) {
             continue;
         }
-        const struct gg_plan plan = is_trivial(nodes[i]) ? (struct gg_plan){ 0 } : gg_plan_node(nodes[i], acc->level);
+        const struct gg_plan plan = is_trivial(node) ? (struct gg_plan){ 0 } : gg_plan_node(node, acc->level);
         if (plan.kernel == NULL) {
-            ggml_graph_add_node(acc->shadow, nodes[i]);
-            continue;
+            ggml_graph_add_node(acc->shadow, node);
+        } else {
+            add_stand_in(acc, &acc->steps[planned++], node, plan);
         }
-        struct step * step = &acc->steps[planned++];
-        step->node         = nodes[i];
-        step->kernel       = plan.kernel;
-        step->rendezvous   = (struct gg_rendezvous){ 0 };
-        acc->shared_bytes  = gg_max(acc->shared_bytes, gg_round_up(plan.shared_bytes, GG_CACHE_LINE));
-        acc->own_bytes     = gg_max(acc->own_bytes, gg_round_up(plan.own_bytes, GG_CACHE_LINE));
-        ggml_graph_add_node(acc->shadow, &step->stand_in);
+        if ((node->flags & GG_FLAG_EPILOGUE) && (plan.kernel == NULL || !plan.finishes)) {
+            add_stand_in(acc, &acc->steps[planned++], node, (struct gg_plan){ .kernel = gg_run_links });
+        }
     }
     return planned;
+}
+
+// Returns the most nodes that the shadow of a graph can have.
+static int shadow_size(struct ggml_tensor ** nodes, int n) {
+    int size = n;
+    for (int i = 0; i < n; i++) {
+        size += (nodes[i]->flags & GG_FLAG_EPILOGUE) != 0;
+    }
+    return size;
 }
 
 static enum ggml_status compute(ggml_backend_t backend, struct ggml_cgraph * graph) {
@@ -161,7 +178,7 @@ static enum ggml_status compute(ggml_backend_t backend, struct ggml_cgraph * gra
     if (trivial == n || threads <= 0) {
         return acc->plain_compute(backend, graph);
     }
-    if (!reserve_nodes(acc, n)) {
+    if (!reserve_nodes(acc, shadow_size(nodes, n))) {
         return GGML_STATUS_ALLOC_FAILED;
     }
     if (plan_graph(acc, nodes, n) == 0) {

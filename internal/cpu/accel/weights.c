@@ -141,14 +141,14 @@ struct gg_plan gg_plan_weights(const struct ggml_tensor * node, enum gg_level le
     if (gg_weight_loops(a->type, level) == NULL) {
         const bool pays = node->ne[1] >= (gg_ggml_has_avx2() ? MIN_PANEL_COLUMNS_NATIVE : MIN_PANEL_COLUMNS);
         const bool decodes = quantized && ggml_get_type_traits(a->type)->to_float != NULL;
-        return pays && decodes ? (struct gg_plan){ product_of_decoded, 0, GG_PRODUCT_OWN_BYTES } : (struct gg_plan){ 0 };
+        return pays && decodes ? (struct gg_plan){ product_of_decoded, 0, GG_PRODUCT_OWN_BYTES, true } : (struct gg_plan){ 0 };
     }
     if (ggml_is_faster(node, level)) {
         return (struct gg_plan){ 0 };
     }
     // Dot products end in a sum across lanes, which only long rows repay.
     if (!quantized && node->ne[1] > gg_min(MAX_DOT_COLUMNS, 4 + a->ne[0] / 32)) {
-        return (struct gg_plan){ product_of_halves, layout_of(node).total_bytes, GG_PRODUCT_OWN_BYTES };
+        return (struct gg_plan){ product_of_halves, layout_of(node).total_bytes, GG_PRODUCT_OWN_BYTES, true };
     }
     return (struct gg_plan){ product_by_loops, layout_of(node).total_bytes, 0 };
 }
