@@ -3,6 +3,9 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"runtime"
+	"slices"
 	"testing"
 
 	"gonum.org/v1/gonum/blas"
@@ -10,6 +13,8 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/bench/internal/bare"
+	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/ops"
 )
 
 // A builder makes a static graph, with its inputs in a buffer of the backend and the rest under a Gallocr.
@@ -68,15 +73,20 @@ func (b *builder) input(t ggml.Type, ne0, ne1 int, values func() []float32) *ggm
 		if t == ggml.TypeF32 {
 			return leaf.SetF32(values())
 		}
-		// Quantizing is slow and a product's speed does not depend on the values, so the first rows repeat.
-		const distinct = 64
-		block, err := ggml.QuantizeChunk(t, values()[:ne0*distinct], distinct, ne0)
-		for offset := 0; err == nil && offset < leaf.Nbytes(); offset += len(block) {
-			err = leaf.SetData(block, offset)
-		}
-		return err
+		data, err := encode(t, values(), ne0, ne1)
+		return cmp.Or(err, leaf.SetData(data, 0))
 	})
 	return leaf
+}
+
+// encode converts a matrix. Quantizing is slow and a product's speed does not depend on the values, so the first rows repeat.
+func encode(t ggml.Type, values []float32, ne0, ne1 int) ([]byte, error) {
+	const distinct = 64
+	if t == ggml.TypeF32 {
+		return ggml.QuantizeChunk(t, values, ne1, ne0)
+	}
+	rows, err := ggml.QuantizeChunk(t, values, distinct, ne0)
+	return slices.Repeat(rows, ne1/distinct), err
 }
 
 // random returns an input of noise.
@@ -100,6 +110,51 @@ func mulMat(t ggml.Type, side, columns int) setup {
 			return b.MulMat(b.random(t, 1, side, side, 1), b.random(ggml.TypeF32, 2, side, columns, 1))
 		})
 	}
+}
+
+// bareMulMat is mulMat on ggml alone, with the weights repacked if that is faster.
+func bareMulMat(t ggml.Type, side, columns int) setup {
+	return func(r rig) (workload, error) {
+		runtime.LockOSThread() // OpenMP keeps a team for each thread that has led one
+		operand := func(t ggml.Type, stream, ne1 int) (o bare.Operand, err error) {
+			o.Desc = (&capi.Desc{Type: capi.Type(t), Ne: [4]int{side, ne1, 1, 1}}).Packed()
+			o.Data, err = encode(t, noise(stream, side*ne1, 1), side, ne1)
+			return o, err
+		}
+		a, aErr := operand(t, 1, side)
+		b, bErr := operand(ggml.TypeF32, 2, columns)
+		product, buildErr := ops.Build(&ops.Call{Fn: ops.FnMulMat, In: [ops.MaxOperands]*capi.Desc{&a.Desc, &b.Desc}})
+		backend, err := bare.NewBackend(false)
+		if err := cmp.Or(aErr, bErr, buildErr, err); err != nil {
+			return workload{}, err
+		}
+		backend.SetThreads(r.threads)
+		ways, err := backend.Nodes(product, []bare.Operand{a, b})
+		if err != nil {
+			return workload{}, err
+		}
+		node, err := fastest(ways)
+		return workload{run: node.Run, check: func() (float64, error) {
+			values, err := ggml.TypeF32.DequantizeRow(node.Result(), side*columns)
+			return norm(values), err
+		}}, err
+	}
+}
+
+func fastest(ways []*bare.Node) (*bare.Node, error) {
+	const tries = 10
+	best, least := ways[0], math.Inf(1)
+	for i := 0; i < tries*len(ways) && len(ways) > 1; i++ {
+		way := ways[i/tries]
+		seconds, err := workload{run: way.Run}.time(1)
+		if err != nil {
+			return nil, err
+		}
+		if seconds < least {
+			best, least = way, seconds
+		}
+	}
+	return best, nil
 }
 
 func outProd(r rig) (workload, error) {

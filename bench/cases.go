@@ -16,6 +16,7 @@ type benchCase struct {
 	setup       setup
 	bare        setup // if set, ggml's own kernels are driven from C instead
 	gonum       setup
+	llamaCPP    setup
 	data        func(inputs) string // the folder that it needs, if any
 
 	tolerance float64 // by how much, relatively, the contenders' results may differ
@@ -41,6 +42,8 @@ func (c benchCase) setupFor(e engine) setup {
 	switch {
 	case e == gonum && c.gonum != nil:
 		return c.gonum
+	case e == llamaTool && c.llamaCPP != nil:
+		return c.llamaCPP
 	case e == plain && c.bare != nil:
 		return c.bare
 	}
@@ -80,13 +83,13 @@ func cases() []benchCase {
 	} {
 		list = append(list, benchCase{
 			name: "column/" + w.name, title: w.title + " 4096 square, one column", peers: ggmls, tolerance: quantized,
-			setup: mulMat(w.Type, 4096, 1), work: bytes(4096 * 4096 / w.BlckSize() * w.Size()),
+			setup: mulMat(w.Type, 4096, 1), bare: bareMulMat(w.Type, 4096, 1), work: bytes(4096 * 4096 / w.BlckSize() * w.Size()),
 		})
 	}
 	return append(list, []benchCase{
 		{
 			name: "columns/q4_k", title: "Q4_K 4096 square, 128 columns", peers: ggmls, tolerance: quantized,
-			setup: mulMat(ggml.TypeQ4_K, 4096, 128), work: flops(2 * 4096 * 4096 * 128),
+			setup: mulMat(ggml.TypeQ4_K, 4096, 128), bare: bareMulMat(ggml.TypeQ4_K, 4096, 128), work: flops(2 * 4096 * 4096 * 128),
 		},
 		{name: "tanh", title: "tanh, 1024 x 1024", peers: all, tolerance: exact, setup: unary((*ggml.Context).Tanh)},
 		{name: "soft_max", title: "soft_max, 1024 x 1024", peers: all, tolerance: exact, setup: unary((*ggml.Context).SoftMax)},
@@ -117,8 +120,10 @@ func cases() []benchCase {
 		{name: "large/spmm-grad", title: "SpMM and both gradients, ten times the size", setup: spmm{nodes: 1_000_000, gradients: true}.setup, showPeak: true},
 		{name: "large/steps", title: "10,000 dynamic steps of a small GCN", setup: manySteps},
 
-		{name: "llama/prompt", title: "Llama 125M Q4_K, 128-token prompt", peers: ggmls, tolerance: quantized, setup: tokens(128, 1), work: work{128, "tokens"}},
-		{name: "llama/generate", title: "Llama 125M Q4_K, 32 tokens generated", peers: ggmls, tolerance: quantized, setup: tokens(1, 32), work: work{32, "tokens"}},
+		llamaCase("llama/prompt", "Llama 125M Q4_K, 128-token prompt", passage{llama125M, 128, 1}, packaged),
+		llamaCase("llama/generate", "Llama 125M Q4_K, 32 tokens generated", passage{llama125M, 1, 32}, packaged),
+		llamaCase("tinyllama/prompt", "TinyLlama 1.1B Q4_K_M, 256-token prompt", passage{tinyLlama, 256, 1}),
+		llamaCase("tinyllama/generate", "TinyLlama 1.1B Q4_K_M, 32 tokens generated", passage{tinyLlama, 1, 32}),
 	}...)
 }
 

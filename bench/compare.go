@@ -16,6 +16,7 @@ const (
 	packaged   = "packaged"    // the installed ggml's own kernels
 	native     = "native"      // a natively compiled ggml's own kernels
 	oursNative = "ours-native" // this library on the natively compiled ggml
+	llamaCPP   = "llama.cpp"   // on the natively compiled ggml
 	torch      = "torch"
 	pureGo     = "gonum"
 )
@@ -33,20 +34,30 @@ var torchProgram string
 type contender struct {
 	name    string
 	command []string
+	env     []string
 }
 
-func contenders(s settings) ([]contender, error) {
+func indexOf(all []contender, name string) int {
+	return slices.IndexFunc(all, func(c contender) bool { return c.name == name })
+}
+
+func contenders(s settings, l level) ([]contender, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
+	worker := func(e engine) []string { return []string{self, "--serve", string(e)} }
 	all := []contender{
-		{ours, []string{self, "--serve", string(accelerated)}},
-		{packaged, []string{self, "--serve", string(plain)}},
-		{native, []string{s.native, "--serve", string(plain)}},
-		{oursNative, []string{s.native, "--serve", string(accelerated)}},
-		{torch, []string{s.python, "-c", torchProgram}},
-		{pureGo, []string{self, "--serve", string(gonum)}},
+		{ours, worker(accelerated), l.env},
+		{packaged, worker(plain), l.env},
+		{torch, []string{s.python, "-c", torchProgram}, l.env},
+		{pureGo, worker(gonum), l.env},
+	}
+	if l.nativeEnv != nil {
+		all = append(all, contender{native, worker(plain), l.nativeEnv}, contender{oursNative, worker(accelerated), l.nativeEnv})
+		if llamaBench() != "" {
+			all = append(all, contender{llamaCPP, worker(llamaTool), l.nativeEnv})
+		}
 	}
 	return slices.DeleteFunc(all, func(c contender) bool {
 		return c.name != ours && (c.command[0] == "" || !s.peers.MatchString(c.name))
@@ -66,15 +77,50 @@ type series struct {
 	peakBytes int64
 }
 
-// compare measures the chosen cases, printing each row as it is known.
+// A table is the chosen cases at one level.
+type table struct {
+	level      level
+	contenders []contender
+	results    []result
+}
+
+// compare measures the chosen cases at each level, and prints the results as they are known.
 func compare(s settings) error {
-	all, err := contenders(s)
+	levels, err := parseLevels(s.levels)
 	if err != nil {
 		return err
 	}
-	var results []result
-	var failures error
-	fmt.Print(tableHead(all))
+	var (
+		tables   []table
+		sweeps   []sweepResult
+		failures error
+	)
+	for _, l := range levels {
+		all, err := contenders(s, l)
+		if err != nil {
+			return err
+		}
+		t, err := runTable(s, l, all)
+		if failures = errors.Join(failures, err); len(t.results) > 0 {
+			tables = append(tables, t)
+		}
+		r, err := runSweep(s, l, all)
+		if failures = errors.Join(failures, err); len(r.cases) > 0 {
+			sweeps = append(sweeps, r)
+			fmt.Printf("%s\n%s\n", r.listing(), sweepSummary([]sweepResult{r}))
+		}
+	}
+	if failures == nil && len(tables)+len(sweeps) == 0 {
+		return errors.New("no case ran; --list names them")
+	}
+	if failures != nil || s.page == "" {
+		return failures
+	}
+	return updatePage(s, tables, sweeps)
+}
+
+func runTable(s settings, l level, all []contender) (t table, failures error) {
+	t = table{level: l, contenders: all}
 	for _, c := range cases() {
 		if !s.cases.MatchString(c.name) {
 			continue
@@ -90,16 +136,14 @@ func compare(s settings) error {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", c.name, err))
 			continue
 		}
+		if len(t.results) == 0 {
+			fmt.Printf("With %s:\n\n%s", l.title, tableHead(all))
+			defer fmt.Println()
+		}
 		fmt.Print(r.row(all))
-		results = append(results, r)
+		t.results = append(t.results, r)
 	}
-	if failures == nil && len(results) == 0 {
-		return errors.New("no case ran; --list names them")
-	}
-	if failures != nil || s.page == "" {
-		return failures
-	}
-	return updatePage(s, all, results)
+	return t, failures
 }
 
 // A runner is a contender at work on a case.
@@ -126,13 +170,14 @@ func measure(c benchCase, all []contender, s settings) (r result, err error) {
 		if !c.suits(who.name) {
 			continue
 		}
-		p, first, err := start(slices.Concat(who.command, s.flags(), []string{c.name}))
+		p, first, err := start(who, s.inputs, c.name)
 		if err != nil {
 			return r, fmt.Errorf("%s: %w", who.name, err)
 		}
 		r.by[who.name] = &series{first: first}
 		runners = append(runners, &runner{process: p, series: r.by[who.name], name: who.name})
-		if want := r.by[ours].first.Check; math.Abs(first.Check-want) > c.tolerance*math.Abs(want) {
+		// llama-bench shows no logits.
+		if want := r.by[ours].first.Check; who.name != llamaCPP && math.Abs(first.Check-want) > c.tolerance*math.Abs(want) {
 			return r, fmt.Errorf("%s computed %g where we computed %g", who.name, first.Check, want)
 		}
 	}

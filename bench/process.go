@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"syscall"
 )
 
@@ -20,8 +21,9 @@ type process struct {
 }
 
 // start launches a worker and returns its report on a first run.
-func start(command []string) (*process, reply, error) {
-	cmd := exec.Command(command[0], command[1:]...)
+func start(who contender, in inputs, caseName string) (*process, reply, error) {
+	cmd := exec.Command(who.command[0], slices.Concat(who.command[1:], in.flags(), []string{caseName})...)
+	cmd.Env = append(os.Environ(), who.env...)
 	cmd.Stderr = os.Stderr
 	// Should the driver die, the system hangs up on a stopped process group of its own.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -51,14 +53,18 @@ func (p *process) await() (r reply, err error) {
 
 // time returns the seconds that a run takes, on average over so many.
 func (p *process) time(runs int) (float64, error) {
-	if err := p.cmd.Process.Signal(syscall.SIGCONT); err != nil {
-		return 0, err
-	}
-	if _, err := fmt.Fprintln(p.requests, runs); err != nil {
-		return 0, err
-	}
-	r, err := p.await()
+	r, err := p.ask(runs)
 	return r.Seconds, err
+}
+
+func (p *process) ask(request int) (reply, error) {
+	if err := p.cmd.Process.Signal(syscall.SIGCONT); err != nil {
+		return reply{}, err
+	}
+	if _, err := fmt.Fprintln(p.requests, request); err != nil {
+		return reply{}, err
+	}
+	return p.await()
 }
 
 // finish ends the worker and returns the most memory that it held.

@@ -2,9 +2,7 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -12,8 +10,6 @@ import (
 	"strings"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/bench/internal/machine"
-	"github.com/ggml/ggml/internal/base/atomicfile"
 )
 
 // A column shows how many times as long one contender takes as another.
@@ -23,15 +19,13 @@ var columns = []column{
 	{"Packaged ggml", packaged, ours},
 	{"Native ggml", native, ours},
 	{"PyTorch", torch, ours},
+	{"llama.cpp", llamaCPP, ours},
 	{"gonum", pureGo, ours},
-	{"Native ggml, against us on it", native, oursNative},
+	{"Native ggml, when we use it too", native, oursNative},
 }
 
 func columnsFor(all []contender) []column {
-	has := func(name string) bool {
-		return slices.ContainsFunc(all, func(c contender) bool { return c.name == name })
-	}
-	return slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !has(c.slow) || !has(c.fast) })
+	return slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return indexOf(all, c.slow) < 0 || indexOf(all, c.fast) < 0 })
 }
 
 // A spread summarises the rounds.
@@ -57,12 +51,16 @@ func (r result) ratio(c column) (s spread, ok bool) {
 
 func tableRow(cells []string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
 
+func tableTitles(titles ...string) string {
+	return tableRow(titles) + tableRow(slices.Repeat([]string{"---"}, len(titles)))
+}
+
 func tableHead(all []contender) string {
 	titles := []string{"Case", "Our time", "Also measured"}
 	for _, c := range columnsFor(all) {
 		titles = append(titles, c.title)
 	}
-	return tableRow(titles) + tableRow(slices.Repeat([]string{"---"}, len(titles)))
+	return tableTitles(titles...)
 }
 
 func (r result) row(all []contender) string {
@@ -124,46 +122,12 @@ func processor() string {
 	return runtime.GOARCH
 }
 
-func conditions(s settings, results []result) string {
-	text := fmt.Sprintf("%s with %s, %d threads, %d rounds; %s, ggml %s", processor(), machine.VectorUnit(), s.threads, s.rounds, runtime.Version(), ggml.Version())
+func conditions(s settings, l level, results []result) string {
+	text := fmt.Sprintf("%s with %s, %d threads, %d rounds; %s, ggml %s", processor(), l.title, s.threads, s.rounds, runtime.Version(), ggml.Version())
 	for _, r := range results {
 		if peer := r.by[torch]; peer != nil {
 			return text + ", " + peer.first.Note + "."
 		}
 	}
 	return text + "."
-}
-
-const (
-	resultsBegin = "<!-- results: written by bench/run --update -->\n"
-	resultsEnd   = "<!-- end of results -->\n"
-	chartFile    = "performance.svg"
-)
-
-// updatePage replaces the page's results, and the chart that they show.
-func updatePage(s settings, all []contender, results []result) error {
-	page, err := os.ReadFile(s.page)
-	if err != nil {
-		return err
-	}
-	before, rest, _ := strings.Cut(string(page), resultsBegin)
-	_, after, found := strings.Cut(rest, resultsEnd)
-	if !found {
-		return fmt.Errorf("%s lacks the lines %q and %q", s.page, resultsBegin, resultsEnd)
-	}
-	var text strings.Builder
-	text.WriteString(before + resultsBegin + conditions(s, results) + "\n\n")
-	fmt.Fprintf(&text, "![How many times as long each peer takes, by case](%s)\n\n%s", chartFile, tableHead(all))
-	for _, r := range results {
-		text.WriteString(r.row(all))
-	}
-	text.WriteString("\n" + resultsEnd + after)
-
-	if err := atomicfile.Write(filepath.Join(filepath.Dir(s.page), chartFile), func(w io.Writer) error { return drawChart(w, results) }); err != nil {
-		return err
-	}
-	return atomicfile.Write(s.page, func(w io.Writer) error {
-		_, err := io.WriteString(w, text.String())
-		return err
-	})
 }

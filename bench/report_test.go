@@ -34,15 +34,15 @@ func TestACeilingIsItsBestRound(t *testing.T) {
 
 func TestUpdateReplacesOnlyTheResults(t *testing.T) {
 	s := settings{page: filepath.Join(t.TempDir(), "page.md")}
-	require.NoError(t, os.WriteFile(s.page, []byte("above\n"+resultsBegin+"outdated\n"+resultsEnd+"below\n"), 0o600))
+	require.NoError(t, os.WriteFile(s.page, []byte("above\n"+tableSection.begin+"outdated\n"+tableSection.end+"below\n"), 0o600))
 	for range 2 {
-		require.NoError(t, updatePage(s, someContenders, []result{someResult}))
+		require.NoError(t, updatePage(s, []table{{contenders: someContenders, results: []result{someResult}}}, nil))
 	}
 	page, err := os.ReadFile(s.page)
 	require.NoError(t, err)
 	require.Regexp(t, `^above\n<!-- results.*\n.* threads, .*\n\n!\[.*\n\n(\|.*\n){3}\n<!-- end.*\nbelow\n$`, string(page))
 	require.Contains(t, string(page), someRow)
-	chart, err := os.ReadFile(filepath.Join(filepath.Dir(s.page), chartFile))
+	chart, err := os.ReadFile(filepath.Join(filepath.Dir(s.page), tableSection.chartFile))
 	require.NoError(t, err)
 	require.Contains(t, string(chart), "A product")
 }

@@ -2,10 +2,11 @@
 
 #include <ggml-alloc.h>
 
+#include "node.h"
+
 static ggml_backend_t cpu_backend(int threads) {
-    ggml_backend_t     backend = ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, NULL);
-    ggml_backend_reg_t reg     = ggml_backend_dev_backend_reg(ggml_backend_get_device(backend));
-    ((ggml_backend_set_n_threads_t) ggml_backend_reg_get_proc_address(reg, "ggml_backend_set_n_threads"))(backend, threads);
+    ggml_backend_t backend = ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, NULL);
+    bare_set_threads(backend, threads);
     return backend;
 }
 

@@ -1,5 +1,5 @@
-// Package bare runs two cases on ggml's C API alone, as a C program would, with
-// nothing of the binding in the way. Nothing is freed: a worker runs one case.
+// Package bare runs single nodes and two whole graphs on ggml's C API alone, as
+// a C program would, with nothing of the binding in the way.
 package bare
 
 /*
@@ -9,12 +9,9 @@ package bare
 */
 import "C"
 
-import (
-	"fmt"
-	"unsafe"
-)
+import "unsafe"
 
-// A Graph is ready to run on a CPU backend of its own.
+// A Graph is ready to run on a CPU backend of its own. It is never freed: a worker runs one case.
 type Graph struct{ c C.struct_bare_graph }
 
 // Add prepares the sum of two vectors of five elements, on one thread, which is the fastest way.
@@ -39,12 +36,7 @@ func (s Step) Prepare(threads int) *Graph {
 }
 
 // Run is one call of ggml_backend_graph_compute.
-func (g *Graph) Run() error {
-	if status := C.ggml_backend_graph_compute(g.c.backend, g.c.graph); status != C.GGML_STATUS_SUCCESS {
-		return fmt.Errorf("ggml returned status %d", status)
-	}
-	return nil
-}
+func (g *Graph) Run() error { return compute(g.c.backend, g.c.graph) }
 
 // Result returns the first element of the output.
 func (g *Graph) Result() (float64, error) { return float64(*(*float32)(g.c.output.data)), nil }

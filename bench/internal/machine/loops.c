@@ -57,9 +57,13 @@ DEFINE_LOOPS(avx2, "AVX2", __attribute__((target("avx2,fma"))), 32)
 DEFINE_LOOPS(avx512, "AVX-512", __attribute__((target("avx512f"))), 64)
 #endif
 
+static bool avx512_allowed;
+
+void machine_allow_avx512(bool allowed) { avx512_allowed = allowed; }
+
 static const struct loops * widest(void) {
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512f")) {
+    if (avx512_allowed) {
         return &avx512;
     }
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {

@@ -11,7 +11,12 @@ import "C"
 import (
 	"errors"
 	"unsafe"
+
+	"golang.org/x/sys/cpu"
 )
+
+// Package cpu obeys GODEBUG, as the library's kernels do.
+func init() { C.machine_allow_avx512(C.bool(cpu.X86.HasAVX512F)) }
 
 // VectorUnit names the vector instructions that the loops use.
 func VectorUnit() string { return C.GoString(C.machine_vector_unit()) }

@@ -24,22 +24,28 @@ func Shape125M() Shape {
 // weights, the same on every call. It talks nonsense, at the speed of a real
 // model of its size. llama.cpp loads it too.
 func WriteRandom(path string, s Shape, t ggml.Type) error {
+	return WriteRandomMix(path, s, func(string) ggml.Type { return t })
+}
+
+// WriteRandomMix is [WriteRandom] with a type for each matrix, by its name, such as "blk.0.attn_q".
+func WriteRandomMix(path string, s Shape, typeOf func(matrix string) ggml.Type) (err error) {
 	// Quantizing takes far longer than writing, so matrices are drawn from a pool of pieces.
 	const pieces, pieceLen = 4096, 32
 	rng := rand.New(rand.NewPCG(1, 2))
-	length := max(pieceLen, t.BlckSize())
-	values := make([]float32, pieces*length)
-	for i := range values {
-		values[i] = float32(rng.NormFloat64() / math.Sqrt(float64(s.Width)))
-	}
-	pool, err := ggml.QuantizeChunk(t, values, pieces, length)
-	if err != nil {
-		return err
-	}
-	size := len(pool) / pieces
+	pools := map[ggml.Type][]byte{}
 
 	w := gguf.Writer{Metadata: *s.metadata()}
 	matrix := func(name string, in, out int) {
+		t := typeOf(name)
+		length := max(pieceLen, t.BlckSize())
+		if pools[t] == nil && err == nil {
+			values := make([]float32, pieces*length)
+			for i := range values {
+				values[i] = float32(rng.NormFloat64() / math.Sqrt(float64(s.Width)))
+			}
+			pools[t], err = ggml.QuantizeChunk(t, values, pieces, length)
+		}
+		pool, size := pools[t], len(pools[t])/pieces
 		err = cmp.Or(err, w.AddFunc(name+".weight", t, []int{in, out}, func(dst io.Writer) (err error) {
 			for left := in * out; left > 0 && err == nil; left -= length {
 				_, err = dst.Write(pool[rng.IntN(pieces)*size:][:size])
