@@ -52,11 +52,16 @@ func (b *Backend) check() error {
 }
 
 // locked calls f when it is the live backend's turn.
-func (b *Backend) locked(f func() error) error {
+func (b *Backend) locked(f func() error) error { return b.lockedWithin(context.Background(), f) }
+
+// lockedWithin is locked, but waits only until ctx is done.
+func (b *Backend) lockedWithin(ctx context.Context, f func() error) error {
 	if b == nil {
 		return errNil("backend")
 	}
-	b.mu.Lock()
+	if err := b.mu.LockContext(ctx); err != nil {
+		return err
+	}
 	defer b.mu.Unlock()
 	if err := b.check(); err != nil {
 		return err
@@ -127,8 +132,8 @@ func (b *Backend) GraphCompute(g *Graph) error {
 	return newError(b.compute(context.Background(), g, true))
 }
 
-// GraphComputeContext is [Backend.GraphCompute] until ctx is done. A CPU
-// backend then stops before its next node; any other finishes what it has begun.
+// GraphComputeContext is [Backend.GraphCompute] until ctx is done, which ends any wait for
+// its turn. A CPU backend then stops before its next node; any other finishes what it has begun.
 func (b *Backend) GraphComputeContext(ctx context.Context, g *Graph) error {
 	if ctx == nil {
 		return newError(errNil("context.Context"))
@@ -148,7 +153,7 @@ func (b *Backend) compute(ctx context.Context, g *Graph, wait bool) error {
 		return err
 	}
 	var again allocation
-	err := g.locked(func() error {
+	err := g.lockedWithin(ctx, func() error {
 		err := b.computeLocked(ctx, g, wait)
 		if errors.Is(err, errFused) {
 			g.plain, again = true, g.bound.allocation
@@ -158,7 +163,7 @@ func (b *Backend) compute(ctx context.Context, g *Graph, wait bool) error {
 	if again.region == nil {
 		return err
 	}
-	if err := g.allocate(again); err != nil {
+	if err := g.allocate(ctx, again); err != nil {
 		return err
 	}
 	return b.compute(ctx, g, wait)
@@ -172,7 +177,9 @@ func (b *Backend) computeLocked(ctx context.Context, g *Graph, wait bool) error 
 		return err
 	}
 	bound := &g.bound
-	bound.regions.Lock()
+	if err := bound.regions.LockContext(ctx); err != nil {
+		return err
+	}
 	defer bound.regions.Unlock()
 	if err := g.checkMemory(b); err != nil {
 		return err
@@ -189,7 +196,7 @@ func (b *Backend) computeLocked(ctx context.Context, g *Graph, wait bool) error 
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return b.locked(func() error {
+	return b.lockedWithin(ctx, func() error {
 		err := b.run(ctx, g.program, bound.due, wait)
 		return g.finish(err, b.ifBusy())
 	})
@@ -225,7 +232,7 @@ type job struct {
 	program capi.Program
 	checks  []capi.Check
 	backend capi.Backend
-	sched   *capi.Sched
+	sched   *Sched
 	threads int
 	err     error
 }
@@ -233,10 +240,23 @@ type job struct {
 // Run implements threads.Job.
 func (j *job) Run() {
 	if j.sched != nil {
-		j.err = j.sched.Run(j.program, j.checks)
+		j.err = j.sched.scheduler.Run(j.program, j.checks)
 	} else {
 		j.err = j.program.Run(j.backend, j.threads, j.checks)
 	}
+}
+
+// runAlone runs the job on the calling thread, with no team.
+func (j *job) runAlone() {
+	j.threads = 1
+	if j.sched != nil {
+		for _, b := range j.sched.backends {
+			if b.backend.IsCPU() {
+				b.backend.SetThreads(1)
+			}
+		}
+	}
+	j.Run()
 }
 
 // do runs the job, and tells cpu to stop if ctx ends first.
@@ -244,10 +264,12 @@ func (j *job) do(ctx context.Context, cpu capi.Backend) error {
 	if ctx.Done() != nil {
 		defer watch(ctx, cpu)()
 	}
-	if j.threads > 1 {
-		threads.Do(j)
-	} else {
+	if j.threads <= 1 {
 		j.Run()
+	} else if err := threads.Do(ctx, j.threads, j); errors.Is(err, threads.ErrBusy) {
+		j.runAlone()
+	} else if err != nil {
+		return err
 	}
 	if j.err != nil && ctx.Err() != nil {
 		return ctx.Err()

@@ -9,6 +9,7 @@ import (
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/cpu/accel"
+	"github.com/ggml/ggml/internal/cpu/threads"
 	"github.com/ggml/ggml/internal/program"
 )
 
@@ -40,6 +41,7 @@ type cpuConfig struct {
 }
 
 // Threads fixes the number of threads, from 1 to 512. Small graphs use one regardless.
+// Without it, a backend uses up to [GetNThreads]: fewer while other work holds the processors.
 func Threads(n int) CPUOption { return func(c *cpuConfig) { c.threads = &n } }
 
 // Accelerator chooses the kernels. A level that the processor lacks is ErrUnsupported.
@@ -120,7 +122,7 @@ func (b *Backend) teamSize(heavy bool) int {
 	if n := b.threads.Load(); n > 0 {
 		return int(n)
 	}
-	return GetNThreads()
+	return threads.Available(GetNThreads())
 }
 
 // spareCPUs holds the idle backends of Context.GraphCompute, with their work buffers.
@@ -150,7 +152,7 @@ func (c *Context) GraphComputeWithCtx(g *Graph, nThreads int) error {
 	return newError(c.compute(context.Background(), g, nThreads))
 }
 
-func (c *Context) compute(ctx context.Context, g *Graph, threads int) (err error) {
+func (c *Context) compute(ctx context.Context, g *Graph, nThreads int) (err error) {
 	if err := c.check(); err != nil {
 		return err
 	}
@@ -162,7 +164,7 @@ func (c *Context) compute(ctx context.Context, g *Graph, threads int) (err error
 			return err
 		}
 	}
-	b.threads.Store(int64(threads))
+	b.threads.Store(int64(nThreads))
 	err = b.compute(ctx, g, true)
 	select {
 	case spareCPUs <- b:

@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"context"
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/program"
@@ -77,7 +78,7 @@ func (a *Gallocr) allocate(g *Graph, reserveOnly bool) error {
 	if err := a.check(); err != nil {
 		return err
 	}
-	return g.allocate(allocation{
+	return g.allocate(context.Background(), allocation{
 		region:  a.region,
 		memory:  a.memory,
 		target:  a.target,

@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"context"
 	"runtime"
 	"slices"
 
@@ -121,24 +122,29 @@ func (g *Graph) check() error {
 }
 
 // locked calls f with the contexts of the sound graph locked as a run needs them.
-func (g *Graph) locked(f func() error) error {
+func (g *Graph) locked(f func() error) error { return g.lockedWithin(context.Background(), f) }
+
+// lockedWithin is locked, but waits only until ctx is done.
+func (g *Graph) lockedWithin(ctx context.Context, f func() error) error {
 	if g == nil {
 		return errNil("graph")
 	}
-	return g.lockedAs(g.contexts, f)
+	return g.lockedAs(ctx, g.contexts, f)
 }
 
-// lockedWhole is locked with every context held for writing.
-func (g *Graph) lockedWhole(f func() error) error {
+// lockedWhole is lockedWithin with every context held for writing.
+func (g *Graph) lockedWhole(ctx context.Context, f func() error) error {
 	var all locks.Set
 	for i := range g.owners {
 		all = all.With(&g.owners[i].ctx.mu, true)
 	}
-	return g.lockedAs(all, f)
+	return g.lockedAs(ctx, all, f)
 }
 
-func (g *Graph) lockedAs(contexts locks.Set, f func() error) error {
-	contexts.Lock()
+func (g *Graph) lockedAs(ctx context.Context, contexts locks.Set, f func() error) error {
+	if err := contexts.LockContext(ctx); err != nil {
+		return err
+	}
 	defer contexts.Unlock()
 	if err := g.check(); err != nil {
 		return err

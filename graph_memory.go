@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -29,21 +30,23 @@ var errOthersMove = errors.New("the tensors of other contexts need memory")
 
 // allocate gives the tensors of g that have no memory some from a, and ends the allocator's
 // earlier leases. It shuts out the readers of another context only if that one's tensors move.
-func (g *Graph) allocate(a allocation) error {
-	err := g.locked(func() error { return g.allocateLocked(a, false) })
+func (g *Graph) allocate(ctx context.Context, a allocation) error {
+	err := g.lockedWithin(ctx, func() error { return g.allocateLocked(ctx, a, false) })
 	if errors.Is(err, errOthersMove) {
-		err = g.lockedWhole(func() error { return g.allocateLocked(a, true) })
+		err = g.lockedWhole(ctx, func() error { return g.allocateLocked(ctx, a, true) })
 	}
 	return err
 }
 
-func (g *Graph) allocateLocked(a allocation, whole bool) error {
+func (g *Graph) allocateLocked(ctx context.Context, a allocation, whole bool) error {
 	if g.plain {
 		a.target = program.Target{}
 	}
 	if g.bound.scratch.region == a.region && g.program.RunsOn(a.target) && g.marksHonoured() && g.bind(a.memory) == nil {
 		regions := g.bound.regions
-		regions.Lock()
+		if err := regions.LockContext(ctx); err != nil {
+			return err
+		}
 		ok := a.current(g)
 		for i := range g.bound.places {
 			ok = ok && g.bound.places[i].live()
@@ -59,7 +62,9 @@ func (g *Graph) allocateLocked(a allocation, whole bool) error {
 		return err
 	}
 	regions := regionsOf(places).With(&a.region.mu, true)
-	regions.Lock()
+	if err := regions.LockContext(ctx); err != nil {
+		return err
+	}
 	defer regions.Unlock()
 	if err := a.region.check(); err != nil {
 		return err

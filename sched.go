@@ -97,8 +97,13 @@ func (s *Sched) fit(n int) {
 }
 
 // inTurn calls f with all the backends alive and locked.
-func (s *Sched) inTurn(f func() error) error {
-	s.turns.Lock()
+func (s *Sched) inTurn(f func() error) error { return s.inTurnWithin(context.Background(), f) }
+
+// inTurnWithin is inTurn, but waits only until ctx is done.
+func (s *Sched) inTurnWithin(ctx context.Context, f func() error) error {
+	if err := s.turns.LockContext(ctx); err != nil {
+		return err
+	}
 	defer s.turns.Unlock()
 	for _, b := range s.backends {
 		if err := b.check(); err != nil {
@@ -225,19 +230,19 @@ func (s *Sched) Reset() error {
 // AllocGraph assigns the nodes of g to backends, and gives memory to the
 // tensors that have none, as [Gallocr.AllocGraph] does (ggml_backend_sched_alloc_graph).
 func (s *Sched) AllocGraph(g *Graph) error {
-	return newError(s.allocate(g, false))
+	return newError(s.allocate(context.Background(), g, false))
 }
 
 // Reserve grows the scheduler's memory to hold g, as [Gallocr.Reserve] does (ggml_backend_sched_reserve).
 func (s *Sched) Reserve(g *Graph) error {
-	return newError(s.allocate(g, true))
+	return newError(s.allocate(context.Background(), g, true))
 }
 
-func (s *Sched) allocate(g *Graph, reserveOnly bool) error {
+func (s *Sched) allocate(ctx context.Context, g *Graph, reserveOnly bool) error {
 	if err := s.check(); err != nil {
 		return err
 	}
-	return g.allocate(allocation{
+	return g.allocate(ctx, allocation{
 		region:  s.region,
 		memory:  s.backends[0].memory,
 		target:  s.target(),
@@ -348,11 +353,15 @@ func (s *Sched) compute(ctx context.Context, g *Graph, wait bool) error {
 		return err
 	}
 	for {
-		err := g.locked(func() error { return s.computeHeld(ctx, g, wait) })
+		err := g.lockedWithin(ctx, func() error { return s.computeHeld(ctx, g, wait) })
 		if !errors.Is(err, errNotHeld) {
 			return err
 		}
-		if err := s.allocate(g, false); err != nil {
+		// Allocating cannot stop halfway, so its wait for the backends comes first.
+		if err := s.inTurnWithin(ctx, func() error { return nil }); err != nil {
+			return err
+		}
+		if err := s.allocate(ctx, g, false); err != nil {
 			return err
 		}
 	}
@@ -366,7 +375,9 @@ func (s *Sched) computeHeld(ctx context.Context, g *Graph, wait bool) error {
 	if err := g.bind(s.backends[0].memory); err != nil {
 		return err
 	}
-	bound.regions.Lock()
+	if err := bound.regions.LockContext(ctx); err != nil {
+		return err
+	}
 	defer bound.regions.Unlock()
 	if !s.holds(g) {
 		return errNotHeld
@@ -377,7 +388,7 @@ func (s *Sched) computeHeld(ctx context.Context, g *Graph, wait bool) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return s.inTurn(func() error {
+	return s.inTurnWithin(ctx, func() error {
 		err := s.run(ctx, g.program, bound.due, wait)
 		return g.finish(err, s.backends[0].ifBusy())
 	})
@@ -393,7 +404,7 @@ func (s *Sched) soleDevice() *Backend {
 
 // run runs the program last scheduled, with the backends locked. It leaves work queued only on the first.
 func (s *Sched) run(ctx context.Context, p *program.Program, checks []capi.Check, wait bool) error {
-	s.job = job{program: p.Raw, checks: checks, sched: &s.scheduler.Sched}
+	s.job = job{program: p.Raw, checks: checks, sched: s}
 	var cpu capi.Backend
 	for _, b := range slices.Backward(s.backends) {
 		if b.backend.IsCPU() {

@@ -2,6 +2,7 @@
 package locks
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -47,21 +48,72 @@ func (s Set) With(l *Lock, write bool) Set {
 // Lock takes every lock.
 func (s Set) Lock() {
 	for _, c := range s {
-		if c.write {
-			c.lock.Lock()
-		} else {
-			c.lock.RLock()
+		c.take()
+	}
+}
+
+// LockContext takes every lock, or none if ctx ends while it waits for one.
+func (s Set) LockContext(ctx context.Context) error {
+	for i, c := range s {
+		if err := c.await(ctx); err != nil {
+			s[:i].Unlock()
+			return err
 		}
 	}
+	return nil
 }
 
 // Unlock releases every lock.
 func (s Set) Unlock() {
 	for _, c := range s {
-		if c.write {
-			c.lock.Unlock()
-		} else {
-			c.lock.RUnlock()
+		c.release()
+	}
+}
+
+// LockContext takes l for writing, unless ctx ends while it waits.
+func (l *Lock) LockContext(ctx context.Context) error { return Claim{l, true}.await(ctx) }
+
+func (c Claim) take() {
+	if c.write {
+		c.lock.Lock()
+	} else {
+		c.lock.RLock()
+	}
+}
+
+func (c Claim) release() {
+	if c.write {
+		c.lock.Unlock()
+	} else {
+		c.lock.RUnlock()
+	}
+}
+
+func (c Claim) await(ctx context.Context) error {
+	if ctx.Done() == nil {
+		c.take()
+		return nil
+	}
+	if c.write && c.lock.TryLock() || !c.write && c.lock.TryRLock() {
+		return nil
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// A mutex cannot be left while waiting for it, so a goroutine does the waiting.
+	taken := make(chan struct{})
+	go func() {
+		c.take()
+		select {
+		case taken <- struct{}{}:
+		case <-ctx.Done():
+			c.release()
 		}
+	}()
+	select {
+	case <-taken:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }

@@ -34,7 +34,7 @@ func TestNoMemoryForScratchIsAnError(t *testing.T) {
 		t.Skip("products need no scratch at the portable level")
 	}
 	const side = 256
-	c, err := ggml.Init(4 << 20)
+	c, err := ggml.Init(20 << 20)
 	require.NoError(t, err)
 	defer c.Free()
 	ones := c.NewTensor2D(ggml.TypeF32, side, side)
@@ -43,11 +43,15 @@ func TestNoMemoryForScratchIsAnError(t *testing.T) {
 	g, err := c.BuildForwardExpand(product)
 	require.NoError(t, err)
 
-	b, err := ggml.BackendCPUInit(ggml.Threads(512)) // each needs over half a megabyte
+	b, err := ggml.BackendCPUInit(ggml.Threads(160)) // each needs over half a megabyte
 	require.NoError(t, err)
 	defer b.Free()
-	withSpareMemory(t, 250<<20, func() { err = b.GraphCompute(g) })
+	needsNoScratch, err := c.BuildForwardExpand(c.Sqr(c.NewTensor1D(ggml.TypeF32, 1<<21)))
+	require.NoError(t, err)
+	require.NoError(t, b.GraphCompute(needsNoScratch)) // starts the threads
+	withSpareMemory(t, 70<<20, func() { err = b.GraphCompute(g) })
 	require.ErrorIs(t, err, ggml.ErrNoMemory)
+	require.NotContains(t, err.Error(), "threads")
 
 	require.NoError(t, b.CPUSetNThreads(2))
 	require.NoError(t, b.GraphCompute(g))
