@@ -27,8 +27,8 @@ func (h header) check() error {
 		return fmt.Errorf("the field is %s, not real, integer or pattern", quote(h.field))
 	case !slices.Contains([]Symmetry{General, Symmetric, SkewSymmetric, Hermitian}, h.symmetry):
 		return fmt.Errorf("the symmetry is %s, not general, symmetric, skew-symmetric or hermitian", quote(h.symmetry))
-	case h.field == Pattern && (h.format == Array || h.symmetry == SkewSymmetric):
-		return errors.New("a pattern matrix cannot be an array or skew-symmetric")
+	case h.field == Pattern && h.format == Array:
+		return errors.New("a pattern matrix cannot be an array")
 	case max(h.rows, h.cols) > MaxDim:
 		return fmt.Errorf("%d x %d is past the limit of %d rows and columns", h.rows, h.cols, MaxDim)
 	case h.symmetry != General && h.rows != h.cols:

@@ -8,6 +8,7 @@ package mtx
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -111,15 +112,21 @@ func (m *Matrix) find(row, col int32) (e entry, found bool) {
 }
 
 // compress sorts the entries and sums those at one position.
-func (m *Matrix) compress() {
+func (m *Matrix) compress() error {
 	slices.SortFunc(m.entries, byPosition)
 	merged := m.entries[:0]
 	for _, e := range m.entries {
 		if last := len(merged) - 1; last >= 0 && byPosition(merged[last], e) == 0 {
-			merged[last].value += e.value
+			a, b := merged[last].value, e.value
+			sum := a + b
+			if m.field == Integer && (sum-a != b || sum-b != a) || math.IsInf(sum, 0) && !math.IsInf(a, 0) && !math.IsInf(b, 0) {
+				return fmt.Errorf("a float64 cannot hold the sum of the entries at (%d,%d)", e.row+1, e.col+1)
+			}
+			merged[last].value = sum
 		} else {
 			merged = append(merged, e)
 		}
 	}
 	m.entries = merged
+	return nil
 }

@@ -43,6 +43,9 @@ var forms = map[string]struct {
 	"pattern":           {banner + "coordinate pattern symmetric\n2 2 2\n2 1\n2 2\n", []float64{0, 1, 1, 1}},
 	"upper triangle":    {banner + "coordinate integer symmetric\n2 2 1\n1 2 7\n", []float64{0, 7, 7, 0}},
 	"skew":              {banner + "coordinate real skew-symmetric\n2 2 1\n2 1 3\n", []float64{0, -3, 3, 0}},
+	"unsigned":          {banner + "array unsigned-integer general\n2 1\n9007199254740994\n1e3\n", []float64{1<<53 + 2, 1000}},
+	"skew pattern":      {banner + "coordinate pattern skew-symmetric\n2 2 1\n2 1\n", []float64{0, -1, 1, 0}},
+	"longer banner":     {banner + "array real general by hand\n2 1\nInfinity\n-inf\n", []float64{math.Inf(1), math.Inf(-1)}},
 	"hermitian":         {banner + "coordinate double hermitian\n2 2 1\n2 1 3\n", []float64{0, 3, 3, 0}},
 	"array":             {banner + "array real general\n2 3\n1\n2\n3\n4\n0\n6\n", []float64{1, 3, 0, 2, 4, 6}},
 	"symmetric array":   {banner + "array integer symmetric\n2 2\n1\n2\n3\n", []float64{1, 2, 2, 3}},
@@ -99,6 +102,12 @@ func TestReadNamesTheLineAndTheCause(t *testing.T) {
 		{general + "2 2 1\n1 3 1\n", `line 3: column "3"`},
 		{general + "2 2 1\n1,1,1\n", `line 3: found "1,1,1" where "row column value" should be`},
 		{general + "2 2 1\n1 1 1,5\n", `line 3: "1,5" is not a number`},
+		{general + "1 1 1\n1 1 1_0\n", `"1_0" is not a number`},
+		{general + "1 1 1\n1 1 0x1p4\n", `"0x1p4" is not a number`},
+		{general + "1 1 2\n1 1 1e308\n1 1 1e308\n", "the sum of the entries at (1,1)"},
+		{banner + "array integer general\n1 1\n9007199254740993\n", "line 3: a float64 cannot hold"},
+		{banner + "coordinate integer general\n1 1 2\n1 1 9007199254740992\n1 1 1\n", "the sum of the entries at (1,1)"},
+		{banner + "array unsigned-integer general\n1 1\n-1\n", "is negative"},
 		{general + "2 2 1\n1 1 1e999\n", "too large"},
 		{banner + "array integer general\n1 1\n1.5\n", `line 3: "1.5" is not an integer`},
 		{banner + "array real general\n2 2\n1 2\n3 4\n", `line 3: found "1 2" where "value" should be`},
@@ -212,4 +221,10 @@ func ExampleWrite() {
 	// 2 2 2
 	// 2 1 7
 	// 2 2 1
+}
+
+func TestNonFiniteValuesAreSpelledAsSciPyReadsThem(t *testing.T) {
+	var file strings.Builder
+	require.NoError(t, mtx.Write(&file, read(t, banner+"array real general\n4 1\n+Inf\n-Infinity\n-nan\nnan(ind)\n"), mtx.Array))
+	require.Equal(t, banner+"array real general\n4 1\nInf\n-Inf\nNaN\nNaN\n", file.String())
 }

@@ -7,10 +7,14 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/big"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ggml/ggml/internal/base/room"
 )
 
 // A ParseError says what is wrong with a file, and where. It wraps
@@ -76,6 +80,8 @@ type parser struct {
 	lines  *bufio.Scanner
 	line   int
 	fields []string // of the current line
+
+	unsigned bool // the field is SciPy's unsigned-integer, which reads as Integer
 }
 
 func (p *parser) parse() error {
@@ -103,7 +109,9 @@ func (p *parser) parse() error {
 	if p.scan() {
 		return fmt.Errorf("more than the %d entries that the size line promises", promised)
 	}
-	p.compress()
+	if err := p.compress(); err != nil {
+		return err
+	}
 	return p.expandSymmetry()
 }
 
@@ -138,15 +146,20 @@ func (p *parser) banner() error {
 	if strings.TrimLeft(p.fields[0], "%") != "matrixmarket" {
 		return fmt.Errorf("a Matrix Market file is plain UTF-8 text that begins with %s, not %s", bannerWord, quote(p.lines.Text()))
 	}
-	if err := p.expect(bannerWord, "matrix", "format", "field", "symmetry"); err != nil {
+	words := []string{bannerWord, "matrix", "format", "field", "symmetry"}
+	p.fields = p.fields[:min(len(p.fields), len(words))] // other readers pass over the rest
+	if err := p.expect(words...); err != nil {
 		return err
 	}
 	if p.fields[1] != "matrix" {
 		return fmt.Errorf("%w: the object is %s, not a matrix", errors.ErrUnsupported, quote(p.fields[1]))
 	}
 	p.header = header{format: Format(p.fields[2]), field: Field(p.fields[3]), symmetry: Symmetry(p.fields[4])}
-	if p.field == "double" {
+	switch p.field {
+	case "double":
 		p.field = Real
+	case "unsigned-integer":
+		p.field, p.unsigned = Integer, true
 	}
 	return p.check()
 }
@@ -187,13 +200,13 @@ func (p *parser) arrayValue(next *entry) (err error) {
 		return err
 	}
 	if next.value != 0 {
-		p.entries = append(p.entries, *next)
+		err = p.add(*next)
 	}
 	if next.row++; int(next.row) == p.rows {
 		next.col++
 		next.row = int32(p.firstRow(int(next.col)))
 	}
-	return nil
+	return err
 }
 
 func (p *parser) coordinateEntry() (err error) {
@@ -219,6 +232,17 @@ func (p *parser) coordinateEntry() (err error) {
 	if p.symmetry == SkewSymmetric && e.row == e.col && e.value != 0 {
 		return errors.New("the diagonal of a skew-symmetric matrix must be zero")
 	}
+	return p.add(e)
+}
+
+func (p *parser) add(e entry) error {
+	if n := len(p.entries); n == cap(p.entries) {
+		longer, err := room.Make[entry](n + n/2 + 16)
+		if err != nil {
+			return err
+		}
+		p.entries = longer[:copy(longer, p.entries)]
+	}
 	p.entries = append(p.entries, e)
 	return nil
 }
@@ -233,16 +257,37 @@ func index(name, text string, limit int) (int32, error) {
 }
 
 func (p *parser) value(text string) (float64, error) {
-	v, err := strconv.ParseFloat(withExponentE(text), 64)
+	decimal := withExponentE(text)
+	v, err := strconv.ParseFloat(decimal, 64)
+	if err != nil && notANumber.MatchString(text) {
+		v, err = math.NaN(), nil
+	}
 	switch {
 	case errors.Is(err, strconv.ErrRange):
 		return 0, fmt.Errorf("%s is too large for a float64", quote(text))
-	case err != nil:
+	case err != nil || strings.ContainsAny(text, "_xX"): // which only Go's own numbers have
 		return 0, fmt.Errorf("%s is not a number such as -1234.5 or 1.2e3", quote(text))
+	case p.unsigned && v < 0:
+		return 0, fmt.Errorf("%s is negative, and the banner says unsigned", quote(text))
 	case p.field == Integer && !isInteger(v):
 		return 0, fmt.Errorf("%s is not an integer, as the banner says it is", quote(text))
+	case p.field == Integer && !isExact(v, decimal):
+		return 0, fmt.Errorf("a float64 cannot hold the integer %s exactly; to round it, declare the field real", quote(text))
 	}
 	return v, nil
+}
+
+// notANumber matches the ways in which C libraries print NaN.
+var notANumber = regexp.MustCompile(`(?i)^[-+]?nan(\(\w*\))?$`)
+
+// isExact reports whether the whole number v is just what the text says.
+func isExact(v float64, text string) bool {
+	const everyIntegerBelow = 1 << 53
+	if math.Abs(v) < everyIntegerBelow {
+		return true
+	}
+	exact, ok := new(big.Rat).SetString(text)
+	return ok && exact.Cmp(new(big.Rat).SetFloat64(v)) == 0
 }
 
 // withExponentE rewrites Fortran's exponents, which have a D for the E or,
@@ -265,19 +310,20 @@ func (p *parser) expandSymmetry() error {
 	if p.symmetry == General {
 		return nil
 	}
-	var implied []entry
-	for _, e := range p.entries {
+	listed := p.Matrix
+	for _, e := range listed.entries {
 		if e.row == e.col {
 			continue
 		}
 		if e.row < e.col {
-			if _, both := p.find(e.col, e.row); both {
+			if _, both := listed.find(e.col, e.row); both {
 				return fmt.Errorf("the file has listed both (%d,%d) and (%[2]d,%[1]d); list one triangle, or declare the matrix general", e.row+1, e.col+1)
 			}
 		}
-		implied = append(implied, p.mirror(e))
+		if err := p.add(p.mirror(e)); err != nil {
+			return err
+		}
 	}
-	p.entries = append(p.entries, implied...)
 	slices.SortFunc(p.entries, byPosition)
 	return nil
 }

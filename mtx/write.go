@@ -63,7 +63,9 @@ func Write(w io.Writer, m mat.Matrix, opts ...WriteOption) error {
 		return err
 	}
 	matwalk.Entries(m, func(i, j int, v float64) { file.entries = append(file.entries, entry{int32(i), int32(j), v}) })
-	file.compress()
+	if err := file.compress(); err != nil {
+		return err
+	}
 	if err := file.checkEntries(); err != nil {
 		return err
 	}
@@ -92,7 +94,7 @@ func (w *writer) isMirrored(e entry) bool {
 	want := w.mirror(e)
 	got, found := w.find(want.row, want.col)
 	switch {
-	case w.field == Pattern:
+	case w.field == Pattern && w.symmetry != SkewSymmetric:
 		return found
 	case math.IsNaN(e.value):
 		return math.IsNaN(got.value) && (e.row != e.col || w.symmetry != SkewSymmetric)
@@ -131,5 +133,5 @@ func (w *writer) text(v float64) string {
 	if w.field == Integer {
 		return strconv.FormatFloat(v, 'f', 0, 64)
 	}
-	return strconv.FormatFloat(v, 'g', -1, 64)
+	return strings.TrimPrefix(strconv.FormatFloat(v, 'g', -1, 64), "+") // SciPy refuses +Inf
 }
