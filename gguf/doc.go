@@ -2,8 +2,8 @@
 // llama.cpp.
 //
 // [Load] opens a file of version 2 or 3 and checks its whole header, including
-// that every tensor lies inside the file. Tensor data stays on disk, mapped
-// into memory, until it is asked for: as float32 values ([File.TensorData]), as
+// that every tensor lies inside the file. Tensor data stays on disk
+// until it is asked for: as float32 values ([File.TensorData]), as
 // stored ([File.TensorBytes]), or as tensors of a context ([File.LoadTensor])
 // or a backend ([File.LoadBackend]). Everything returned is a copy, which
 // outlives the File.

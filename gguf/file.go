@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"runtime"
 	"slices"
 
 	"github.com/ggml/ggml"
@@ -16,7 +15,13 @@ import (
 // readable after Close; reading tensor data then gives ggml.ErrFreed.
 type File struct {
 	header  header
-	mapping *mapping
+	shards  []shard        // one, unless the model is split
+	shardOf map[string]int // for each tensor outside the first
+}
+
+type shard struct {
+	*source
+	dataOffset int
 }
 
 // TensorInfo describes a tensor in a file.
@@ -24,7 +29,7 @@ type TensorInfo struct {
 	Name   string
 	Type   ggml.Type
 	Shape  []int // up to 4 dimensions, fastest first, as many as the file lists
-	Offset int   // where its bytes start, counted from File.DataOffset
+	Offset int   // where its bytes start, counted from File.DataOffset, or from that of its own shard
 	Size   int   // how many bytes it takes
 }
 
@@ -65,55 +70,70 @@ func tensorError(name string, err error) error {
 
 // Load opens the file at path and reads its header (ggmlR: gguf_load). A file
 // that is truncated, big-endian, malformed or past a limit gives [ErrFormat].
+//
+// Any shard of a split model, such as m-00001-of-00003.gguf, opens the whole
+// model, with the metadata of the first shard but for the keys of the split.
 func Load(path string) (*File, error) {
-	var f *File
-	m, err := openMapping(path)
-	if err == nil {
-		f, err = newFile(m)
+	f, err := loadWhole(path)
+	return f, named(path, err)
+}
+
+// named puts the path before an error that has none.
+func named(path string, err error) error {
+	if _, ok := errors.AsType[*fs.PathError](err); err == nil || ok {
+		return err
 	}
-	if _, named := errors.AsType[*fs.PathError](err); err != nil && !named {
-		err = fmt.Errorf("%s: %w", path, err)
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+func loadOne(path string) (*File, error) {
+	s, err := openSource(path)
+	if err != nil {
+		return nil, err
 	}
-	return f, err
+	return newFile(s)
 }
 
 // LoadBytes is [Load] for a file that is already in memory. The File keeps
-// data, which must not change until Close.
-func LoadBytes(data []byte) (*File, error) { return newFile(&mapping{data: data}) }
+// data, which must not change until Close. A shard gives just its own tensors,
+// and has the key split.count.
+func LoadBytes(data []byte) (*File, error) { return newFile(sliceSource(data)) }
 
-func newFile(m *mapping) (*File, error) {
-	f := &File{mapping: m}
-	err := m.read(func(data []byte) error {
-		h, err := parseHeader(data)
-		if err != nil {
-			return err
-		}
-		f.header = *h
-		return h.checkExtents(len(data))
-	})
-	if err != nil {
-		return nil, errors.Join(err, m.close())
+func newFile(s *source) (*File, error) {
+	h, err := parseHeader(s)
+	if err == nil {
+		err = h.checkExtents(s.size)
 	}
-	runtime.AddCleanup(f, func(m *mapping) { _ = m.close() }, m)
-	return f, nil
+	if err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return &File{header: *h, shards: []shard{{s, h.dataOffset}}}, nil
 }
 
 // Close waits for reads in progress and releases the file (ggmlR: gguf_free).
 // It is safe to call twice, and on nil.
-func (f *File) Close() error {
-	if f == nil || f.mapping == nil {
+func (f *File) Close() (err error) {
+	if f == nil {
 		return nil
 	}
-	return f.mapping.close()
+	for _, s := range f.shards {
+		err = errors.Join(err, s.close())
+	}
+	return err
 }
 
 // Err returns ggml.ErrFreed after Close, [ErrFormat] if the file has been
-// truncated since it was opened, and otherwise nil.
+// written to since it was opened, and otherwise nil.
 func (f *File) Err() error {
-	if f == nil || f.mapping == nil {
+	if f == nil || len(f.shards) == 0 {
 		return errClosed
 	}
-	return f.readAt(TensorInfo{}, nil, 0)
+	for _, s := range f.shards {
+		if err := s.read(nil, 0); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // head returns the header, which is empty for a nil File.

@@ -3,6 +3,7 @@ package gguf_test
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -245,7 +247,7 @@ func TestCloseDuringReads(t *testing.T) {
 
 func TestTruncatedAfterLoad(t *testing.T) {
 	data := file(1, 0, tensor("x", ggml.TypeF32, 0, 1<<14), slices.Repeat([]float32{1}, 1<<14))
-	for _, size := range []int{0, 5000, len(data) - 4} { // the last loses no whole page, so nothing faults
+	for _, size := range []int{0, 5000, len(data) - 4} {
 		path := saved(t, data)
 		f := load(t, path)
 		require.NoError(t, f.Err())
@@ -256,6 +258,44 @@ func TestTruncatedAfterLoad(t *testing.T) {
 		_, err = f.LoadTensor(newContext(t), "x")
 		assert.ErrorIs(t, err, gguf.ErrFormat)
 	}
+}
+
+func TestOverwrittenAfterLoad(t *testing.T) {
+	other := file(1, 0, tensor("x", ggml.TypeF32, 0, 1), float32(2))
+	for _, replacement := range [][]byte{other, append(other, 0)} {
+		path := saved(t, file(1, 0, tensor("x", ggml.TypeF32, 0, 1), float32(1)))
+		require.NoError(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Minute)))
+		f := load(t, path)
+		require.NoError(t, os.WriteFile(path, replacement, 0o600))
+		_, err := f.TensorData("x")
+		assert.ErrorIs(t, err, gguf.ErrFormat)
+		assert.ErrorContains(t, f.Err(), "changed after it was opened")
+	}
+}
+
+func TestALoadedModelIsHeldOnce(t *testing.T) {
+	resident := func() (pages int) {
+		text, err := os.ReadFile("/proc/self/statm")
+		if err != nil {
+			t.Skip("needs /proc")
+		}
+		must(fmt.Sscan(string(text), new(int), &pages))
+		return pages * os.Getpagesize()
+	}
+	const size = 128 << 20
+	header := file(1, 0, tensor("x", ggml.TypeF32, 0, size/4))
+	path := saved(t, header)
+	require.NoError(t, os.Truncate(path, int64(len(header))+size))
+	cpu := must(ggml.BackendCPUInit())
+	defer cpu.Free()
+	c := must(ggml.Init(1<<16, ggml.NoAlloc()))
+	defer c.Free()
+
+	before := resident()
+	_, buffer, err := load(t, path).LoadBackend(c, cpu)
+	require.NoError(t, err)
+	defer buffer.Free()
+	assert.Less(t, resident()-before, size*11/10)
 }
 
 func TestTensorLargerThanMemory(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 )
 
@@ -21,10 +22,10 @@ type header struct {
 }
 
 // parser reads a header. Its first error sticks, and later reads give zeros.
-// It allocates only for bytes that it has found in data, never for a length
-// that the file merely claims.
+// It allocates only for bytes that the file has, never for a length that it merely claims.
 type parser struct {
-	data []byte
+	*source
+	data []byte // the start of the file, as far as it has been read
 	at   int
 	err  error
 }
@@ -38,16 +39,30 @@ func (p *parser) failf(format string, args ...any) {
 // take returns the next n bytes, or nil after an error.
 func (p *parser) take(n int) []byte {
 	switch {
-	case n > len(p.data)-p.at:
-		p.failf("the file is truncated: it ends at byte %d, inside the header", len(p.data))
+	case n > p.size-p.at:
+		p.failf("the file is truncated: it ends at byte %d, inside the header", p.size)
 	case n > MaxHeaderBytes-p.at:
 		p.failf("the header is past the limit of %d bytes", MaxHeaderBytes)
+	case p.err == nil && p.at+n > len(p.data):
+		p.err = p.readUpTo(p.at + n)
 	}
 	if p.err != nil {
 		return nil
 	}
 	p.at += n
 	return p.data[p.at-n : p.at]
+}
+
+// readUpTo makes data at least so long.
+func (p *parser) readUpTo(end int) error {
+	const atLeast = 1 << 16
+	longer, err := room.Make[byte](min(max(end, 2*len(p.data), atLeast), p.size, MaxHeaderBytes))
+	if err != nil {
+		return err
+	}
+	had := copy(longer, p.data)
+	p.data = longer
+	return p.read(longer[had:], had)
 }
 
 func (p *parser) uint(size int) uint64 { return unsigned(string(p.take(size))) }
@@ -57,7 +72,7 @@ func (p *parser) count(items string, limit, itemSize int) int {
 	n := p.uint(8)
 	if n > uint64(limit) {
 		p.failf("a count of %d %s is past the limit of %d", n, items, limit)
-	} else if left := len(p.data) - p.at; int(n)*itemSize > left {
+	} else if left := p.size - p.at; int(n)*itemSize > left {
 		p.failf("the file is truncated: %d %s do not fit in the %d bytes that remain", n, items, left)
 	}
 	if p.err != nil {
@@ -99,10 +114,9 @@ func (p *parser) skipValue(t Type, depth int) {
 }
 
 func (p *parser) version() int {
-	if start := p.data[:min(len(p.data), len(magic))]; string(start) != magic[:len(start)] {
+	if start := p.take(min(p.size, len(magic))); string(start) != magic[:len(start)] {
 		p.failf("the file starts with %q, not %q", start, magic)
 	}
-	p.take(len(magic))
 	switch v := uint32(p.uint(4)); {
 	case v == 2 || v == 3:
 		return int(v)
@@ -125,7 +139,9 @@ func (p *parser) keyValue(m *Metadata) error {
 	}
 	t := p.valueType()
 	start := p.at
-	p.skipValue(t, 0)
+	if p.skipValue(t, 0); p.err == nil {
+		p.err = room.Check(p.at - start)
+	}
 	if p.err != nil {
 		return fmt.Errorf("key %.100q: %w", key, p.err)
 	}
@@ -165,10 +181,10 @@ func (p *parser) tensor(h *header) error {
 	return nil
 }
 
-// parseHeader reads the header at the start of data.
-func parseHeader(data []byte) (*header, error) {
+// parseHeader reads the header at the start of s.
+func parseHeader(s *source) (*header, error) {
 	const leastKeyValue, leastTensor = 13, 24
-	p := &parser{data: data}
+	p := &parser{source: s}
 	h := &header{version: p.version(), byName: map[string]int{}}
 	nTensors := p.count("tensors", MaxTensors, leastTensor)
 	nKeys := p.count("keys", MaxKeys, leastKeyValue)

@@ -1,29 +1,33 @@
 package gguf
 
 import (
+	"bytes"
 	"errors"
+	"io"
+	"io/fs"
 	"os"
-	"runtime"
-	"runtime/debug"
 	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/ggml/ggml/internal/base/fault"
 )
 
 var errClosed = fault.New(fault.ErrFreed, "the GGUF file is not open")
 
-// mapping is a file mapped read-only, or a caller's slice. Only Go code touches
-// the bytes, and only inside read: a fault in C could not be recovered from.
-type mapping struct {
+// A source is the bytes of one file, on disk or in a caller's slice. A file is
+// read and not mapped: mapped pages would count against the process beside
+// their copies, and would fault if the file shrank.
+type source struct {
+	size int
+
 	mu     sync.RWMutex
-	file   *os.File // nil for a caller's slice
-	data   []byte
-	closed bool
+	bytes  io.ReaderAt // nil once closed
+	file   *os.File    // nil for a caller's slice
+	opened fs.FileInfo
 }
 
-func openMapping(path string) (*mapping, error) {
+func sliceSource(data []byte) *source { return &source{size: len(data), bytes: bytes.NewReader(data)} }
+
+func openSource(path string) (*source, error) {
 	// Checked before opening, which would block on a named pipe.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, formatError("not a regular file")
@@ -32,55 +36,43 @@ func openMapping(path string) (*mapping, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &mapping{file: file}
 	info, err := file.Stat()
-	if err == nil && info.Size() > 0 {
-		m.data, err = unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
-	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return m, nil
+	return &source{size: int(info.Size()), bytes: file, file: file, opened: info}, nil
 }
 
-// read calls use with the file's bytes, which it must not keep. If the file has
-// shrunk, pages past its end fault and the rest of its last page reads as
-// zeros; both come back as an error.
-func (m *mapping) read(use func(data []byte) error) (err error) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	if m.closed {
+// read fills dst from the given position, with bytes that the file had when it was opened.
+func (s *source) read(dst []byte, position int) (err error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.bytes == nil {
 		return errClosed
 	}
-	if m.file == nil {
-		return use(m.data)
+	if len(dst) > 0 {
+		_, err = s.bytes.ReadAt(dst, int64(position))
 	}
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		r := recover()
-		if _, faulted := r.(interface {
-			runtime.Error
-			Addr() uintptr
-		}); r != nil && !faulted {
-			panic(r)
-		}
-		if info, statErr := m.file.Stat(); r != nil || statErr == nil && info.Size() < int64(len(m.data)) {
-			err = formatError("the file was truncated or became unreadable after it was opened")
-		}
-	}()
-	return use(m.data)
+	if s.file == nil {
+		return err
+	}
+	switch now, statErr := s.file.Stat(); {
+	case statErr != nil:
+		return statErr
+	case now.Size() < s.opened.Size():
+		return formatError("the file was truncated after it was opened")
+	case now.Size() > s.opened.Size() || !now.ModTime().Equal(s.opened.ModTime()):
+		return formatError("the file was changed after it was opened")
+	}
+	return err
 }
 
-func (m *mapping) close() error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	var err error
-	if m.file != nil {
-		if m.data != nil {
-			err = unix.Munmap(m.data)
-		}
-		err = errors.Join(err, m.file.Close())
+func (s *source) close() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file != nil {
+		err = s.file.Close()
 	}
-	m.file, m.data, m.closed = nil, nil, true
+	s.file, s.bytes = nil, nil
 	return err
 }

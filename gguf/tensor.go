@@ -2,7 +2,7 @@ package gguf
 
 import (
 	"math"
-	"runtime"
+	"sync"
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
@@ -11,14 +11,18 @@ import (
 	"github.com/ggml/ggml/internal/storage/quant"
 )
 
-// chunkBlocks is how many blocks or elements are moved at a time, so that a
-// large tensor is never held twice.
-const chunkBlocks = 1 << 16
+// chunkBytes is about how much is moved at a time, so that a large tensor is never held twice.
+const chunkBytes = 1 << 18
+
+// chunks holds buffers of chunkBytes, lest the garbage of many tensors add up.
+var chunks = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
 
 // moveChunks passes size bytes from get to put, piece by piece. Even with no
 // bytes it calls both once, so that they can report an error.
 func moveChunks(t ggml.Type, size int, get, put func(chunk []byte, offset int) error) error {
-	buf := make([]byte, min(size, chunkBlocks*t.Size()))
+	pooled := chunks.Get().(*[chunkBytes]byte)
+	defer chunks.Put(pooled)
+	buf := pooled[:chunkBytes/t.Size()*t.Size()]
 	for at := 0; ; at += len(buf) {
 		chunk := buf[:min(len(buf), size-at)]
 		err := get(chunk, at)
@@ -33,13 +37,8 @@ func moveChunks(t ggml.Type, size int, get, put func(chunk []byte, offset int) e
 
 // readAt fills dst from the given offset into t's bytes.
 func (f *File) readAt(t TensorInfo, dst []byte, offset int) error {
-	defer runtime.KeepAlive(f)
-	return f.mapping.read(func(data []byte) error {
-		if len(dst) > 0 {
-			copy(dst, data[f.header.dataOffset+t.Offset+offset:])
-		}
-		return nil
-	})
+	s := f.shards[f.shardOf[t.Name]]
+	return s.read(dst, s.dataOffset+t.Offset+offset)
 }
 
 // eachChunk passes t's bytes to use, piece by piece, in a buffer that it reuses.
@@ -71,7 +70,7 @@ func (f *File) TensorData(name string) ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := room.Check(4 * info.Nelements()); err != nil {
+	if err := room.Check(4, info.Nelements()); err != nil {
 		return nil, tensorError(name, err)
 	}
 	values := make([]float32, info.Nelements())

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 )
 
 // Type is the type of a metadata value, numbered as in the file.
@@ -230,7 +231,10 @@ func AsArray[T Scalar](v Value) ([]T, error) {
 	if v.typ != TypeArray || v.ElemType() != typeOf[T]() {
 		return nil, v.mismatch("an array of " + typeOf[T]().String())
 	}
-	xs := make([]T, v.Len())
+	xs, err := room.Make[T](v.Len())
+	if err != nil {
+		return nil, err
+	}
 	decodeScalars(xs, v.raw[arrayPrefix:])
 	return xs, nil
 }

@@ -73,7 +73,7 @@ func (w *Writer) AddF32(name string, shape []int, values []float32) error {
 		return tensorError(name, fault.New(fault.ErrShape, "shape %v has %d elements, not %d", shape, n, len(values)))
 	}
 	return w.AddFunc(name, ggml.TypeF32, shape, func(dst io.Writer) error {
-		for part := range slices.Chunk(values, chunkBlocks) {
+		for part := range slices.Chunk(values, chunkBytes/4) {
 			if err := binary.Write(dst, le, part); err != nil {
 				return err
 			}
@@ -127,7 +127,7 @@ func (w *Writer) encodeHeader() ([]byte, *header, error) {
 		b = le.AppendUint64(le.AppendUint32(b, uint32(t.Type)), uint64(offset))
 		offset += alignUp(t.Size, alignment)
 	}
-	h, err := parseHeader(b)
+	h, err := parseHeader(sliceSource(b))
 	return b, h, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 )
 
@@ -51,8 +52,11 @@ func encode(t capi.Type, reference bool, src []float32, rows, cols int, weights 
 		return nil, fault.New(fault.ErrShape, "got %d values, need %d", len(src), rows*cols)
 	}
 	rowSize := t.RowSize(cols)
-	dst := make([]byte, rows*rowSize)
-	err := inPieces(rows, cols, func(from, to int) error {
+	dst, err := room.Make[byte](rows, rowSize)
+	if err != nil {
+		return nil, err
+	}
+	err = inPieces(rows, cols, func(from, to int) error {
 		in, out := src[from*cols:to*cols], dst[from*rowSize:to*rowSize]
 		in, peak, err := safeValues(t, in, from*cols)
 		if err != nil {
