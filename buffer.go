@@ -143,7 +143,7 @@ const (
 // its usage does so to each of them.
 func BackendMultiBufferAllocBuffer(buffers []*Buffer) (*Buffer, error) {
 	if len(buffers) == 0 {
-		return nil, newError(fault.New(ErrShape, "a multi-buffer needs at least one buffer"))
+		return nil, newError(fault.Invalid(ErrShape, "a multi-buffer needs at least one buffer"))
 	}
 	multi := &Buffer{}
 	for _, b := range buffers {

@@ -68,7 +68,7 @@ func Init(memSize int, opts ...InitOption) (*Context, error) {
 		return nil, newError(err)
 	}
 	if memSize < 0 {
-		return nil, newError(fault.New(ErrShape, "the size %d is negative", memSize))
+		return nil, newError(fault.Invalid(ErrShape, "the size %d is negative", memSize))
 	}
 	if memSize > capi.MaxBytes {
 		return nil, newError(fault.New(ErrNoMemory, "%d bytes are past the limit of %d", memSize, capi.MaxBytes))
@@ -249,7 +249,7 @@ func EstimateMemory(t Type, ne ...int) (int, error) {
 // extraMB mebibytes more for results and graphs (ggml_init_auto).
 func InitAuto(shapes [][]int, extraMB int, t Type, opts ...InitOption) (*Context, error) {
 	if extraMB < 0 || extraMB > capi.MaxBytes>>20 {
-		return nil, newError(fault.New(ErrShape, "%d extra MiB; there must be 0 to %d", extraMB, capi.MaxBytes>>20))
+		return nil, newError(fault.Invalid(ErrShape, "%d extra MiB; there must be 0 to %d", extraMB, capi.MaxBytes>>20))
 	}
 	total := extraMB << 20
 	for _, shape := range shapes {

@@ -3,11 +3,11 @@ package ggml
 import (
 	"errors"
 	"fmt"
+	"go/token"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/ggml/ggml/internal/base/fault"
 )
@@ -40,7 +40,7 @@ var (
 
 // Error says which call failed, on what, and where it was made.
 type Error struct {
-	Op     string   // the function or method called, such as "MulMat"
+	Op     string   // the function or method called, such as "MulMat", or in package ag "MatMul" or "Linear.Forward"
 	Shapes [][4]int // of the tensor operands
 	Types  []Type   // of the tensor operands
 	File   string   // where the call was made
@@ -90,8 +90,9 @@ func newError(cause error, operands ...*Tensor) error {
 	return e
 }
 
-// locate finds the outermost exported function of this package on the stack,
-// and the first caller outside the module's libraries.
+// locate finds the user's call on the stack, and the first caller outside the module's libraries.
+// The call is the outermost exported function of this package or of ag, but no further out than
+// a layer's method. Another library's function stands in only for its own call of Fail.
 func (e *Error) locate() {
 	var pcs [64]uintptr
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
@@ -102,13 +103,24 @@ func (e *Error) locate() {
 			e.File, e.Line = f.File, f.Line
 			return
 		}
-		if name, ok := strings.CutPrefix(f.Function, modulePath+"."); ok {
-			name, _, _ = strings.Cut(name, "[")
-			if name = name[strings.LastIndexByte(name, '.')+1:]; name != "" && unicode.IsUpper(rune(name[0])) {
-				e.Op = name
-			}
+		switch pkg, receiver, name := splitFunction(f.Function); {
+		case !token.IsExported(name) || receiver != "" && !token.IsExported(receiver) || strings.Contains(e.Op, "."):
+		case pkg == "/ag" && receiver != "" && receiver != "Context":
+			e.Op = receiver + "." + name
+		case pkg == "" || pkg == "/ag" || e.Op == "Fail" && !strings.HasPrefix(pkg, "/internal/"):
+			e.Op = name
 		}
 	}
+}
+
+// splitFunction splits the runtime's name for a function of this module, such as ".../ggml/ag.(*Linear).Forward".
+func splitFunction(function string) (pkg, receiver, name string) {
+	function = strings.NewReplacer("[...]", "", "(*", "", ")", "").Replace(strings.TrimPrefix(function, modulePath))
+	pkg, name, _ = strings.Cut(function, ".")
+	if receiver, method, found := strings.Cut(name, "."); found {
+		return pkg, receiver, method[strings.LastIndexByte(method, '.')+1:]
+	}
+	return pkg, "", name
 }
 
 // ownUsers are the module's folders that call the libraries as a user's program does.
@@ -121,4 +133,4 @@ func inLibrary(f runtime.Frame) bool {
 }
 
 // errNil reports a handle that no constructor made.
-func errNil(what string) error { return fault.New(ErrFreed, "the %s is nil", what) }
+func errNil(what string) error { return fault.Invalid(ErrFreed, "the %s is nil", what) }

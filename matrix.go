@@ -177,7 +177,7 @@ const (
 
 func (o Order) check() error {
 	if o != RowMajor && o != ColMajor {
-		return fault.New(ErrShape, "the order %d is neither RowMajor nor ColMajor", int(o))
+		return fault.Invalid(ErrShape, "the order %d is neither RowMajor nor ColMajor", int(o))
 	}
 	return nil
 }

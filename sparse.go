@@ -68,7 +68,7 @@ func (c *Context) NewCOO(rows, cols int, rowIdx, colIdx []int, values []float32)
 // hold a value, and no gradient flows back to it.
 func (c *Context) NewSparseFromDense(dense *Tensor, threshold float32) (*Sparse, error) {
 	if math.IsNaN(float64(threshold)) {
-		return nil, newError(fault.New(ErrShape, "the threshold is NaN"), dense)
+		return nil, newError(fault.Invalid(ErrShape, "the threshold is NaN"), dense)
 	}
 	elements, err := dense.matrixElements()
 	if err != nil {

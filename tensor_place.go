@@ -218,7 +218,7 @@ func lockedBoth(a, b *Backend, f func() error) error {
 // copyOut returns size of t's bytes, starting at offset.
 func (t *Tensor) copyOut(offset, size int) ([]byte, error) {
 	if size < 0 {
-		return nil, fault.New(ErrShape, "the size %d is negative", size)
+		return nil, fault.Invalid(ErrShape, "the size %d is negative", size)
 	}
 	if err := t.checkRange(offset, size); err != nil {
 		return nil, err

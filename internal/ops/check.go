@@ -17,7 +17,7 @@ func Check(c *Call) (cont uint8, err error) {
 		o, d := &s.operands[i], c.In[i]
 		switch {
 		case d == nil && !o.optional:
-			return 0, fault.New(fault.ErrFreed, "the tensor %s is nil", o.name)
+			return 0, fault.Invalid(fault.ErrFreed, "the tensor %s is nil", o.name)
 		case d != nil && !o.types.has(d.Type):
 			return 0, typeError("%s is %s, but must be %s", o.name, d.Type, o.types)
 		}

@@ -26,3 +26,17 @@ var (
 func New(kind error, format string, args ...any) error {
 	return fmt.Errorf("%w: %s", kind, fmt.Sprintf(format, args...))
 }
+
+// Invalid returns an error for an argument, such as a rate or a nil handle, that the text of
+// its kind would misdescribe. It still matches kind, which is what callers test for.
+func Invalid(kind error, format string, args ...any) error {
+	return &invalid{kind, fmt.Sprintf(format, args...)}
+}
+
+type invalid struct {
+	kind  error
+	cause string
+}
+
+func (e *invalid) Error() string { return "invalid argument: " + e.cause }
+func (e *invalid) Unwrap() error { return e.kind }
