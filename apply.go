@@ -146,12 +146,28 @@ type forLayers struct{}
 func init() { layerops.Provide(forLayers{}) }
 
 // Hide has nothing to do in a static context, which keeps only what it is told to.
-func (forLayers) Hide(handle layerops.Tensor) {
-	t := handle.(*Tensor)
+func (forLayers) Hide(tensor layerops.Handle) {
+	t := tensor.(*Tensor)
 	_ = t.locked(func() error {
 		if t.ctx.dyn != nil {
 			t.current().hide()
 		}
 		return nil
 	})
+}
+
+func (forLayers) Apply(context layerops.Handle, fn ops.Fn, args ops.Args, tensors []layerops.Handle) layerops.Handle {
+	var in operands
+	for i, t := range tensors {
+		in[i] = t.(*Tensor)
+	}
+	return context.(*Context).apply(fn, args, in[:]...)
+}
+
+func (forLayers) Accelerated(context, backend layerops.Handle) bool {
+	b := backend.(*Backend)
+	if c := context.(*Context); c != nil && c.dyn != nil {
+		b = c.dyn.backend
+	}
+	return b != nil && b.target.Accelerated
 }

@@ -259,3 +259,21 @@ func (c *Context) transposedProduct(p *pattern, values, x *Tensor) *Tensor {
 	}
 	return c.spmm(transposed, values, transposed.fromTransposed(), x)
 }
+
+func init() { addRules(ruleSet{ops.FnRecurrent: recurrentRule}) }
+
+// recurrentRule is given the gradient of the node's one view, of its first slabs.
+// That of its whole result would be mostly the zeros of its tape.
+func recurrentRule(p *pullback, i int) *Tensor {
+	if p.shared == nil {
+		args, tape := p.node.args, p.value(p.node)
+		if args.Ints[ops.RecurrentMore] == 0 {
+			args.Ints[ops.RecurrentMore] = 1
+			tape = p.apply(ops.FnRecurrent, args, p.raw(0), p.raw(1), p.raw(2), p.raw(3), p.raw(4))
+		}
+		args.Ints[ops.RecurrentMore] = ops.Bool(p.pass.visitOf(p.node.in[0]).live)
+		p.shared = &operands{p.apply(ops.FnRecurrentBack, args, p.raw(0), p.raw(1), p.raw(2), tape, p.g())}
+	}
+	shapes, starts := ops.RecurrentGradients(ops.Cell(p.node.args.Ints[0]), &p.node.in[0].desc, &p.node.in[2].desc)
+	return p.reshape(p.slice(p.shared[0], 0, starts[i], p.node.in[i].desc.Len()), shapes[i])
+}

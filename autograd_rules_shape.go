@@ -66,6 +66,9 @@ func diagMaskRule(p *pullback, _ int) *Tensor { return p.DiagMaskZero(p.g(), p.n
 // view addresses memory, so it passes over strided views to the tensor that they show.
 func viewRule(p *pullback, _ int) *Tensor {
 	base, offset := p.node.in[0], p.node.args.Ints[7]
+	if base.fn == ops.FnRecurrent {
+		return p.incoming // see recurrentRule
+	}
 	for ; !base.desc.Contiguous(); base = base.in[0] {
 		if !base.fn.IsView() || p.pass.visitOf(base).wanted {
 			return p.refuse("of a tensor that is not contiguous; call Cont first")

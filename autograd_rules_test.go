@@ -23,5 +23,6 @@ func TestOpsWithoutAGradientRule(t *testing.T) {
 		ops.FnArgmax, ops.FnArgsort, ops.FnTopK, ops.FnCountEqual, // they give integers
 		ops.FnArange, // it has no operand
 		ops.FnOptStepAdamW, ops.FnOptStepSGD,
+		ops.FnRecurrentBack, // it serves the training of package nn alone
 	}, missing)
 }

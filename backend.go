@@ -155,7 +155,7 @@ func (b *Backend) compute(ctx context.Context, g *Graph, wait bool) error {
 	var again allocation
 	err := g.lockedWithin(ctx, func() error {
 		err := b.computeLocked(ctx, g, wait)
-		if errors.Is(err, errFused) {
+		if errors.Is(err, errPlannedForOther) && !g.plain {
 			g.plain, again = true, g.bound.allocation
 		}
 		return err
@@ -170,7 +170,7 @@ func (b *Backend) compute(ctx context.Context, g *Graph, wait bool) error {
 }
 
 // An allocator plans a graph before it is known which backend will run it.
-var errFused = errors.New("the graph was fused for another backend")
+var errPlannedForOther = fault.New(ErrUnsupported, "the graph has a step that only the CPU accelerator runs")
 
 func (b *Backend) computeLocked(ctx context.Context, g *Graph, wait bool) error {
 	if err := g.bind(b.memory); err != nil {
@@ -185,7 +185,7 @@ func (b *Backend) computeLocked(ctx context.Context, g *Graph, wait bool) error 
 		return err
 	}
 	if !g.program.RunsOn(b.target) {
-		return errFused
+		return errPlannedForOther
 	}
 	if bound.fits != b.device {
 		if err := g.program.CheckFit(&g.lowered, b.device); err != nil {

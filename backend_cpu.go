@@ -93,7 +93,7 @@ func (b *Backend) accelerate(choice Accel) error {
 
 // cpuTarget returns what a CPU backend runs once the chosen accelerator is attached.
 func cpuTarget(choice Accel) program.Target {
-	return program.Target{Chains: accel.RunsChains(accelLevels[choice])}
+	return program.Target{Chains: accel.RunsChains(accelLevels[choice]), Accelerated: true}
 }
 
 // CPUSetNThreads fixes the number of threads of a CPU backend, as [Threads] does

@@ -24,7 +24,8 @@ func TestSweepOfTypesAndLayouts(t *testing.T) {
 		}
 		for fn := ops.FnNone + 1; fn < ops.NumFns; fn++ {
 			// A view names memory and not elements, so it has no counterpart on another layout.
-			assert.True(t, s.computed[fn] > 0 || fn == ops.FnView4D, "the sweep never computed %v", fn)
+			// Package recurrent tests the nodes that plain ggml cannot run.
+			assert.True(t, s.computed[fn] > 0 || fn == ops.FnView4D || fn.NeedsAccelerator(), "the sweep never computed %v", fn)
 		}
 	})
 }

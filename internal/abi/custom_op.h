@@ -45,6 +45,10 @@ enum gg_custom_kind {
     GG_CUSTOM_CONV_2D_BACK_INPUT,
     // src: input (w,h,ic,n), grad (ow,oh,oc,n). Result (kw,kh,ic,oc).
     GG_CUSTOM_CONV_2D_BACK_KERNEL,
+
+    // See recurrent.h.
+    GG_CUSTOM_RECURRENT,
+    GG_CUSTOM_RECURRENT_BACK,
 };
 
 static inline enum gg_custom_kind gg_custom_kind_of(const struct ggml_tensor * node) {

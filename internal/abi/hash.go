@@ -3,4 +3,4 @@
 package abi
 
 // HeaderHash changes with this package's headers, which makes Go rebuild the packages that import it.
-const HeaderHash = "98f8083ab3dafdad362a9204a34105dadd6a2b2f7893d0b8557c69a6a2e26e73"
+const HeaderHash = "b7a3f0129e61ba5db68c7285908b57e9a45af1bf5d6729a6ca932192d817a7f4"

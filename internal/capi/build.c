@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "../abi/custom_op.h"
+#include "../abi/recurrent.h"
 
 // ggmlR exports ggml_add1, which later versions of ggml deprecate.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
@@ -100,6 +101,25 @@ static tensor conv_back(struct ggml_context * ctx, enum gg_custom_kind kind, ten
         node->op_params[GG_CUSTOM_ARG_WORD + k] = (int32_t) i[k];
     }
     return node;
+}
+
+static tensor with_recurrence(tensor node, const int64_t * i) {
+    for (int k = 0; k < GG_RECURRENT_ARGS; k++) {
+        node->op_params[GG_CUSTOM_ARG_WORD + k] = (int32_t) i[k];
+    }
+    return node;
+}
+
+static tensor recurrent(struct ggml_context * ctx, tensor * t, const int64_t * i) {
+    const int64_t slabs = gg_recurrent_slabs(i[GG_RECURRENT_CELL], t[0]->ne[2], i[GG_RECURRENT_MORE]);
+    return with_recurrence(custom(ctx, GG_CUSTOM_RECURRENT, t, t[2]->ne[1], t[0]->ne[1], slabs, 1), i);
+}
+
+static tensor recurrent_back(struct ggml_context * ctx, tensor * t, const int64_t * i) {
+    const int64_t bias_and_states = (gg_bias_blocks(i[GG_RECURRENT_CELL]) + GG_LAST_SLABS * t[0]->ne[1]) * t[2]->ne[1];
+    const int64_t inputs          = i[GG_RECURRENT_MORE] ? ggml_nelements(t[0]) : 0;
+    const int64_t length          = ggml_nelements(t[1]) + ggml_nelements(t[2]) + bias_and_states + inputs;
+    return with_recurrence(custom(ctx, GG_CUSTOM_RECURRENT_BACK, t, length, 1, 1, 1), i);
 }
 
 static tensor build_node(struct ggml_context * ctx, int fn, tensor * t, const int64_t * i, const float * f) {

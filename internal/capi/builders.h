@@ -135,4 +135,6 @@ switch (fn) {
     case 136: return custom(ctx, GG_CUSTOM_GATHER, t, t[1]->ne[0], 1, 1, 1);
     case 137: return custom(ctx, GG_CUSTOM_CSR_TO_DENSE, t, i[0], t[1]->ne[0] - 1, 1, 1);
     case 138: return custom(ctx, GG_CUSTOM_CSR_SAMPLE, t, t[2]->ne[0], 1, 1, 1);
+    case 139: return recurrent(ctx, t, i);
+    case 140: return recurrent_back(ctx, t, i);
 }

@@ -143,6 +143,8 @@ const (
 	FnGather                   // values, order *Tensor
 	FnCSRToDense               // values, rowPtr, colIdx *Tensor, cols int
 	FnCSRSample                // dense, rowPtr, colIdx *Tensor
+	FnRecurrent                // x, w, u, bias, first *Tensor, cell, order, activations int, reverse, more bool
+	FnRecurrentBack            // x, w, u, tape, grad *Tensor, cell, order, activations int, reverse, more bool
 
 	// NumFns is the number of Fn values.
 	NumFns

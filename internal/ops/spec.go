@@ -43,6 +43,9 @@ func (f Fn) OutOfPlace() (Fn, bool) { return specs[f].outOfPlace, specs[f].outOf
 // IsView reports whether f computes nothing and only describes its operand's memory anew.
 func (f Fn) IsView() bool { return specs[f].view }
 
+// NeedsAccelerator reports whether f has a kernel only in the CPU accelerator. Users cannot apply such an op.
+func (f Fn) NeedsAccelerator() bool { return f == FnRecurrent || f == FnRecurrentBack }
+
 // Op is a kind of graph node. Its numbers are ggmlR's, whichever ggml is linked.
 type Op int
 

@@ -487,6 +487,20 @@ var specs = [NumFns]spec{
 		{name: "rowPtr", types: i32, layout: packed, copied: true},
 		{name: "colIdx", types: i32, layout: packed, copied: true},
 	}},
+	FnRecurrent: {name: "Recurrent", op: OpCustom, ints: []string{"cell", "order", "activations", "reverse", "more"}, operands: []operand{
+		{name: "x", types: f32, layout: packed, copied: true},
+		{name: "w", types: f32, layout: packed, copied: true},
+		{name: "u", types: f32, layout: packed, copied: true},
+		{name: "bias", types: f32, layout: packed, copied: true},
+		{name: "first", types: f32, layout: packed, copied: true, optional: true},
+	}},
+	FnRecurrentBack: {name: "RecurrentBack", op: OpCustom, ints: []string{"cell", "order", "activations", "reverse", "more"}, operands: []operand{
+		{name: "x", types: f32, layout: packed, copied: true},
+		{name: "w", types: f32, layout: packed, copied: true},
+		{name: "u", types: f32, layout: packed, copied: true},
+		{name: "tape", types: f32, layout: packed, copied: true},
+		{name: "grad", types: f32, layout: packed, copied: true},
+	}},
 }
 
 func checkRules(c *Call) error {
@@ -605,6 +619,8 @@ func checkRules(c *Call) error {
 		return checkStoredValues(c)
 	case FnCSRSample:
 		return checkCSRSample(c)
+	case FnRecurrent, FnRecurrentBack:
+		return checkRecurrent(c)
 	}
 	return nil
 }

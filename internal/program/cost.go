@@ -44,6 +44,8 @@ func (g *Graph) work(n *Node) float64 {
 		size *= length(0, 1) / productsPerElement
 	case ops.FnConv2DDirect, ops.FnFlashAttnExt, ops.FnConv2DBackInput, ops.FnConv2DBackKernel:
 		size = max(size, elements(1)) * productsPerElement
+	case ops.FnRecurrent, ops.FnRecurrentBack:
+		size = max(size, (elements(1)+elements(2))*length(0, 1)*length(0, 2)/productsPerElement)
 	case ops.FnSpMM:
 		size = max(size, elements(0)*float64(n.Desc.Ne[0])/2)
 	}

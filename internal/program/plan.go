@@ -10,6 +10,9 @@ import (
 type Target struct {
 	// Chains says that it runs steps with capi.FlagChain or capi.FlagEpilogue, as the CPU accelerator does.
 	Chains bool
+
+	// Accelerated says that it runs the ops that need the accelerator.
+	Accelerated bool
 }
 
 // A pass rewrites the steps of a plan into others that give every kept node the same value.
@@ -32,6 +35,7 @@ type Plan struct {
 	Heavy bool
 
 	target Target
+	needs  Target
 	steps  []capi.Step
 	links  []capi.Link // of all the chains, one after another
 	checks []indexCheck
@@ -51,6 +55,10 @@ func NewPlan(g *Graph, target Target) *Plan {
 			pass.run(p)
 		}
 	}
+	p.needs = Target{
+		Chains:      len(p.links) > 0,
+		Accelerated: slices.ContainsFunc(g.Nodes, func(n Node) bool { return !n.Given && n.Fn.NeedsAccelerator() }),
+	}
 	p.planChecks(g)
 	p.weigh(g)
 	return p
@@ -59,8 +67,10 @@ func NewPlan(g *Graph, target Target) *Plan {
 // Len returns the number of steps.
 func (p *Plan) Len() int { return len(p.steps) }
 
-// RunsOn reports whether a device other than the one planned for runs what the passes emitted.
-func (p *Plan) RunsOn(t Target) bool { return t.Chains || len(p.links) == 0 }
+// RunsOn reports whether a device, which need not be the one planned for, runs the steps that ggml does not know.
+func (p *Plan) RunsOn(t Target) bool {
+	return (t.Chains || !p.needs.Chains) && (t.Accelerated || !p.needs.Accelerated)
+}
 
 // ownerOf returns the step that owns the memory of step i.
 func (p *Plan) ownerOf(i int32) int32 {

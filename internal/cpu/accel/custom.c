@@ -24,6 +24,11 @@ static gg_kernel kernel_of(const struct ggml_tensor * node) {
 }
 
 struct gg_plan gg_plan_custom(const struct ggml_tensor * node, enum gg_level level) {
+    switch (gg_custom_kind_of(node)) {
+    case GG_CUSTOM_RECURRENT:      return gg_plan_recurrent(node);
+    case GG_CUSTOM_RECURRENT_BACK: return gg_plan_recurrent_back(node);
+    default:                       break;
+    }
     const struct gg_plan conv = gg_plan_conv(node, level);
     return conv.kernel != NULL ? conv : (struct gg_plan){ .kernel = kernel_of(node) };
 }

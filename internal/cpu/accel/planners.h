@@ -7,6 +7,8 @@ struct gg_plan gg_plan_product(const struct ggml_tensor * node, enum gg_level le
 struct gg_plan gg_plan_weights(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_conv(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_custom(const struct ggml_tensor * node, enum gg_level level);
+struct gg_plan gg_plan_recurrent(const struct ggml_tensor * node);
+struct gg_plan gg_plan_recurrent_back(const struct ggml_tensor * node);
 struct gg_plan gg_plan_pool(const struct ggml_tensor * node);
 
 // At GG_PORTABLE these are not asked: ggml's own kernels are as fast.

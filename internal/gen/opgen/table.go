@@ -8,7 +8,7 @@ import (
 // table is every primitive operation. Its types and layouts are what the CPU
 // kernels of all supported ggml versions compute correctly.
 var table = slices.Concat(
-	arithmetic, activations, reductions, norms, products, copies, indexing, attention, convolutions, training, views, sparse,
+	arithmetic, activations, reductions, norms, products, copies, indexing, attention, convolutions, training, views, sparse, recurrent,
 )
 
 // opNames gives each Op its number, which is ggmlR's. A dash is a number that only ggmlR's fork uses.
@@ -282,4 +282,17 @@ var sparse = []row{
 		check: "checkStoredValues", empty: true, method: handWritten, call: "custom(ctx, $kind, t, i[0], t[1]->ne[0] - 1, 1, 1)"},
 	{name: "csr_sample", custom: true, in: "dense f32 ~packed, " + pattern,
 		check: "checkCSRSample", method: handWritten, call: "custom(ctx, $kind, t, t[2]->ne[0], 1, 1, 1)"},
+}
+
+const (
+	sequence   = "x f32 ~packed, w f32 ~packed, u f32 ~packed"
+	recurrence = "cell, order, activations int, reverse, more bool"
+)
+
+// The operands of the recurrent nodes are as in recurrent.h.
+var recurrent = []row{
+	{name: "recurrent", custom: true, in: sequence + ", bias f32 ~packed, first? f32 ~packed", args: recurrence,
+		check: "checkRecurrent", method: handWritten, call: "recurrent(ctx, t, i)"},
+	{name: "recurrent_back", custom: true, in: sequence + ", tape f32 ~packed, grad f32 ~packed", args: recurrence,
+		check: "checkRecurrent", method: handWritten, call: "recurrent_back(ctx, t, i)"},
 }

@@ -1,0 +1,79 @@
+// Functions of a vector. Each gives for NaN and the infinities what ggml's does.
+#pragma once
+
+// Splits x into n*ln 2 and the rest, which is at most 0.35, for |x| < 2^15.
+INLINE vec reduce_by_ln2(vec x, vec * n) {
+    const float rounder = 0x1.8p23f;   // a sum with this has no bits left for a fraction
+    const float ln2     = 0.693359375; // few enough bits for its product with n to be exact
+
+    *n = mul_add(x, splat(M_LOG2E), splat(rounder)) - rounder;
+    return mul_add(*n, splat(ln2 - M_LN2), mul_add(*n, splat(-ln2), x));
+}
+
+// For x <= 89. The polynomial is a minimax fit with a relative error of 1e-7, summed in pairs for low latency.
+// Lanes that would underflow to zero, as masked logits do, skip the processor's slow path for that.
+INLINE vec exp_of_limited(vec x) {
+    const vec floor = splat(-104);
+    vec       n;
+    const vec r = reduce_by_ln2(max(floor, x), &n), r2 = r * r;
+
+    const vec low    = mul_add(r, splat(0.999999702f), splat(1));
+    const vec middle = mul_add(r, splat(0.166676372f), splat(0.499991506f));
+    const vec high   = mul_add(r, splat(0.00829030853f), splat(0.0418979637f));
+    return times_power_of_2(choose(at_most(x, floor), splat(0), mul_add(r2, mul_add(r2, high, middle), low)), n);
+}
+
+INLINE vec exp_of(vec x) { return exp_of_limited(min(splat(89), x)); }
+
+// e^x - 1 without cancellation near 0, from seven terms of its series. x is first limited to [-20,20].
+INLINE vec bounded_expm1(vec x) {
+    vec       n;
+    const vec r = reduce_by_ln2(max(splat(-20), min(splat(20), x)), &n), r2 = r * r;
+
+    const vec low    = mul_add(r, splat(1.f / 6), splat(1.f / 2));
+    const vec middle = mul_add(r, splat(1.f / 120), splat(1.f / 24));
+    const vec high   = mul_add(r, splat(1.f / 5040), splat(1.f / 720));
+    const vec power  = times_power_of_2(splat(1), n);
+    return mul_add(mul_add(r2 * r2, mul_add(r2, high, middle), mul_add(r2, low, r)), power, power - 1);
+}
+
+INLINE vec if_positive(vec x, vec yes, vec no) { return choose(above(x, splat(0)), yes, no); }
+INLINE vec magnitude(vec x) { return max(-x, x); }
+
+// Computed on the positive side, so that the function is exactly odd.
+INLINE vec tanh_of(vec x) {
+    const vec e = bounded_expm1(2 * magnitude(x));
+    const vec y = e / (e + 2);
+    return choose(above(splat(0), x), -y, y);
+}
+
+INLINE vec times_sigmoid(vec factor, vec x) { return factor / (1 + exp_of(-x)); }
+
+// (1 + tanh u) / 2 is the sigmoid of 2u. Like ggml's, the result is 0 from -10 down, whatever the gate.
+INLINE vec gated_gelu(vec x, vec gate) {
+    const float twice_root = M_2_SQRTPI * M_SQRT2; // 2 * sqrt(2/pi)
+    const vec   y          = times_sigmoid(x, x * mul_add(x * x, splat(twice_root * 0.044715f), splat(twice_root)));
+    return choose(at_most(x, splat(-10)), splat(0), y * gate);
+}
+
+// Takes erfc from formula 7.1.26 of Abramowitz and Stegun, which is good to 1.5e-7.
+INLINE vec gelu_erf(vec x) {
+    const vec t = 1 / mul_add(magnitude(x), splat(0.3275911 * M_SQRT1_2), splat(1));
+
+    vec p = mul_add(t, splat(1.061405429f), splat(-1.453152027f));
+    p     = mul_add(t, p, splat(1.421413741f));
+    p     = mul_add(t, p, splat(-0.284496736f));
+    p     = mul_add(t, p, splat(0.254829592f));
+
+    const vec tail = 0.5f * t * p * exp_of(-0.5f * x * x);
+    return x * if_positive(x, 1 - tail, tail);
+}
+
+INLINE vec gelu_quick(vec x) { return times_sigmoid(x, 1.702f * x); }
+
+INLINE vec silu_back(vec dy, vec x) {
+    const vec s = times_sigmoid(splat(1), x);
+    return dy * s * mul_add(x, 1 - s, splat(1));
+}
+
+INLINE vec hardsigmoid(vec x) { return min(max((x + 3) * (1.f / 6), splat(0)), splat(1)); }

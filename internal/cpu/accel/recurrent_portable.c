@@ -1,0 +1,3 @@
+#include "simd_portable.h"
+
+#include "recurrent_loops.h"
