@@ -44,6 +44,7 @@ typedef uintptr_t address; // memory, on the device or pinned on the host
     X(cuEventDestroy_v2, (handle event), (event))                                                                 \
     X(cuEventRecord, (handle event, handle s), (event, s))                                                        \
     X(cuEventSynchronize, (handle event), (event))                                                                \
+    X(cuEventQuery, (handle event), (event))                                                                      \
     X(cuModuleLoadData, (handle * module, const void * image), (module, image))                                   \
     X(cuModuleGetFunction, (handle * kernel, handle module, const char * name), (kernel, module, name))           \
     X(cuLaunchKernel,                                                                                             \

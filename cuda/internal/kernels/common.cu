@@ -59,7 +59,8 @@ struct Args {
     Tensor dst, a, b, c, d, e;
     int    i[8];
     float  f[8];
-    int *  bad_index; // set to 1 by a kernel that skips an index out of range
+
+    volatile int * bad_index; // set to 1 by any thread that skips an index out of range
 };
 
 #define KERNEL(name) extern "C" __global__ void name(const Args p)
