@@ -5,7 +5,7 @@ DATA ?= ../shared/data
 # pkgconf finds the ggml.pc that setup leaves beside link.pc; pkg-config 0.29 must be told.
 WITH_GGML = PKG_CONFIG_PATH="$$PWD/third_party/ggml$${PKG_CONFIG_PATH:+:$$PKG_CONFIG_PATH}"
 
-.PHONY: run setup build test race lint api conformance bench gpu-bundle check-install clean help
+.PHONY: run setup build test race lint api conformance bench cuda-standin gpu-bundle check-install clean help
 
 run: setup ## Train a digit classifier; ARGS="--epochs 5" passes flags
 	@$(WITH_GGML) go build -o bin/ ./cmd/ggml
@@ -35,6 +35,9 @@ conformance: setup ## Replay ggmlR's recorded calls; DATA= names the reference d
 
 bench: setup ## Time the binding beside its peers
 	$(WITH_GGML) bench/run
+
+cuda-standin: build ## Run the CUDA tests and the programs on a stand-in for a GPU; ARGS= passes flags to go test
+	$(WITH_GGML) cuda/standin/run $(ARGS)
 
 gpu-bundle: setup ## Pack the GPU tests and benchmarks for a machine without Go
 	$(WITH_GGML) cuda/bundle/build

@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ggml/ggml/internal/base/fault"
@@ -82,14 +83,15 @@ func newBuffer(memory capi.BufferType, tensors []*node) (*Buffer, error) {
 	for i, n := range tensors {
 		n.settleAt(r, p.Mem(i))
 	}
-	buffer.Clear(0)
+	err = buffer.Clear(0)
 	for _, n := range tensors {
-		if n.host != nil {
-			if err := n.initialize(); err != nil {
-				r.free()
-				return nil, err
-			}
+		if err == nil && n.host != nil {
+			err = n.initialize()
 		}
+	}
+	if err != nil {
+		r.free()
+		return nil, err
 	}
 	return &Buffer{region: r, buffer: buffer, name: memory.Name(), size: buffer.Size()}, nil
 }
@@ -196,10 +198,12 @@ func (b *Buffer) all(test func(capi.BufferType) bool) bool {
 
 // Clear sets every byte of the buffer, and so of its tensors, to value (ggml_backend_buffer_clear).
 func (b *Buffer) Clear(value byte) error {
-	return newError(b.each(func(r *region, buffer capi.Buffer) {
+	var failure error
+	err := b.each(func(r *region, buffer capi.Buffer) {
 		r.fills++
-		buffer.Clear(value)
-	}))
+		failure = cmp.Or(failure, buffer.Clear(value))
+	})
+	return newError(cmp.Or(err, failure))
 }
 
 // Reset drops what the device has noted about the buffer's tensors, and leaves

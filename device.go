@@ -141,17 +141,31 @@ func BackendInitByType(t DeviceType, params string) (*Backend, error) {
 }
 
 // BackendInitBest opens a GPU if there is one, preferring CUDA, and otherwise the CPU (ggml_backend_init_best).
+// A GPU that does not start is passed over, with a warning to the logger of [SetLogger].
 func BackendInitBest() (*Backend, error) {
-	d, err := BackendDevByName("CUDA")
-	for _, t := range []DeviceType{DeviceTypeGPU, DeviceTypeIGPU, DeviceTypeCPU} {
-		if err != nil {
-			d, err = BackendDevByType(t)
+	all, err := devices()
+	if err != nil {
+		return nil, newError(err)
+	}
+	var cuda, discrete, integrated []capi.Device
+	for _, d := range all {
+		switch kind := DeviceType(d.Kind()); {
+		case gpu.CUDA.Index(d) >= 0:
+			cuda = append(cuda, d)
+		case kind == DeviceTypeGPU:
+			discrete = append(discrete, d)
+		case kind == DeviceTypeIGPU:
+			integrated = append(integrated, d)
 		}
 	}
-	if err != nil {
-		return nil, err
+	for _, d := range slices.Concat(cuda, discrete, integrated) {
+		b, err := deviceHandle(d).Init("")
+		if err == nil {
+			return b, nil
+		}
+		capi.Logger().Warn("passing over a GPU that does not start", "device", d.Name(), "cause", err)
 	}
-	return d.Init("")
+	return BackendCPUInit()
 }
 
 func (d *Device) check() error {
@@ -168,6 +182,9 @@ func (d *Device) Init(params string) (*Backend, error) {
 	}
 	if d.device == capi.CPUDevice() {
 		return BackendCPUInit()
+	}
+	if i := gpu.CUDA.Index(d.device); i >= 0 {
+		return BackendCUDAInit(i)
 	}
 	backend, err := d.device.Init(params)
 	if err != nil {

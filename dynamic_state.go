@@ -404,8 +404,7 @@ func (d *dynamic) shelve(n *node) bool {
 	if err == nil {
 		err = b.locked(func() error {
 			b.busy.Store(true)
-			b.backend.CopyAsync(b.backend, n.mem, slot.Mem, n.desc.NBytes())
-			return b.cause(nil)
+			return b.cause(b.backend.CopyAsync(b.backend, n.mem, slot.Mem, n.desc.NBytes()))
 		})
 	}
 	if err == nil {

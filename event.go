@@ -85,8 +85,7 @@ func (e *Event) wait() error {
 	if !b.alive.Load() { // freeing it finished its work
 		return nil
 	}
-	e.event.Synchronize()
-	return b.cause(nil)
+	return b.cause(e.event.Synchronize())
 }
 
 // EventWait holds back b's later work until the work queued before the event's

@@ -176,9 +176,8 @@ func copyTensor(dst, src *Tensor, from, to *Backend) error {
 	if from != nil && (from.owns(uses[0]) && to.owns(uses[1]) || from == to && to.stages(uses[0], uses[1])) {
 		return lockedBoth(from, to, func() error {
 			to.busy.Store(true)
-			from.backend.CopyAsync(to.backend, uses[0].mem, uses[1].mem, size)
 			commit(uses, to)
-			return to.cause(nil)
+			return to.cause(from.backend.CopyAsync(to.backend, uses[0].mem, uses[1].mem, size))
 		})
 	}
 	if err := cmp.Or(uses[0].value.root.region.settle(), uses[1].value.root.region.settle()); err != nil {
@@ -247,8 +246,7 @@ func (b *Backend) TensorSetAsync(t *Tensor, slice any, byteOffset int) error {
 func (b *Backend) queueWrite(to capi.Mem, data []byte) error {
 	return b.locked(func() error {
 		b.busy.Store(true)
-		to.WriteQueued(b.backend, data)
-		return b.cause(nil)
+		return b.cause(to.WriteQueued(b.backend, data))
 	})
 }
 

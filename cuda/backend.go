@@ -6,7 +6,6 @@ package cuda
 import "C"
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -22,16 +21,18 @@ import (
 	"github.com/ggml/ggml/internal/device/gpu"
 )
 
-func init() { gpu.CUDA = gpu.Driver{Register: register, Open: openBackend, Of: behind} }
+func init() { gpu.CUDA = gpu.Driver{Register: register, Open: openBackend, Of: behind, Index: indexOf} }
 
 // backend is a stream on a GPU, with its cuBLAS handle. It implements gpu.Backend.
 type backend struct {
-	options gpu.Options
-	context driver.Context
-	kernels map[string]driver.Kernel
-	stream  driver.Stream
-	blas    *driver.BLAS
-	failure capi.Sticky
+	options  gpu.Options
+	context  driver.Context
+	kernels  map[string]driver.Kernel
+	stream   driver.Stream
+	recorder driver.Stream // on which graphs are captured
+	blas     *driver.BLAS
+	staging  staging
+	failure  capi.Sticky
 
 	memory       capi.BufferType
 	workspaces   uintptr
@@ -66,11 +67,19 @@ func openBackend(index int, options gpu.Options) (capi.Backend, error) {
 	if index < 0 || index >= len(devices) {
 		return capi.Backend{}, fault.New(fault.ErrNoDevice, "there is no CUDA device %d; the driver reports %d", index, len(devices))
 	}
+	d := devices[index]
+	if _, err := d.verified(); err != nil {
+		return capi.Backend{}, err
+	}
+	return d.openBackend(options)
+}
+
+func (d *device) openBackend(options gpu.Options) (capi.Backend, error) {
 	b := &backend{options: options}
-	if err := b.open(devices[index]); err != nil {
+	if err := b.open(d); err != nil {
 		return capi.Backend{}, errors.Join(err, b.close())
 	}
-	handle := C.gg_cuda_new_backend(C.int(index))
+	handle := C.gg_cuda_new_backend(C.int(d.index))
 	if handle == nil {
 		return capi.Backend{}, errors.Join(fault.New(fault.ErrNoMemory, "no room for the backend's table"), b.close())
 	}
@@ -92,6 +101,10 @@ func (b *backend) open(d *device) (err error) {
 		return err
 	}
 	b.undo = append(b.undo, b.stream.Destroy)
+	if b.recorder, err = b.context.NewCaptureStream(); err != nil {
+		return err
+	}
+	b.undo = append(b.undo, b.recorder.Destroy)
 	if b.workspaces, err = b.context.Alloc(plan.Workspaces * driver.WorkspaceBytes); err != nil {
 		return err
 	}
@@ -103,7 +116,9 @@ func (b *backend) open(d *device) (err error) {
 	if b.target.BadIndex, err = b.context.AllocPinned(4); err != nil {
 		return err
 	}
-	b.undo = append(b.undo, func() error { return b.context.FreePinned(b.target.BadIndex) }, b.dropScratch, b.stream.Synchronize)
+	b.undo = append(b.undo, func() error { return b.context.FreePinned(b.target.BadIndex) })
+	b.staging = staging{context: b.context, stream: b.stream}
+	b.undo = append(b.undo, b.staging.close, b.dropScratch, b.stream.Synchronize)
 	b.badIndex().Store(0)
 	return nil
 }
@@ -120,7 +135,13 @@ func (b *backend) badIndex() *atomic.Int32 {
 	return (*atomic.Int32)(unsafe.Add(nil, b.target.BadIndex))
 }
 
-func (b *backend) Failure() error { return cmp.Or(b.failure.Take(), capi.TransferFailure.Take()) }
+// note keeps an error for Failure. It is logged too, since the caller may recover from it.
+func (b *backend) note(err error) {
+	warn("a call failed", err)
+	b.failure.Note(err)
+}
+
+func (b *backend) Failure() error { return b.failure.Take() }
 
 func (b *backend) Owns(buffer capi.Buffer) bool { return buffer.Type() == b.memory }
 
@@ -144,34 +165,34 @@ func ggCUDAClose(handle C.ggml_backend_t) {
 //export ggCUDADrain
 func ggCUDADrain(handle C.ggml_backend_t) {
 	b := backendOf(handle)
-	b.failure.Note(b.stream.Synchronize())
+	b.note(b.stream.Synchronize())
 	if b.badIndex().Swap(0) != 0 {
-		b.failure.Note(fault.New(fault.ErrIndex, "a CUDA kernel was given a row index outside its tensor"))
+		b.note(fault.New(fault.ErrIndex, "a CUDA kernel was given a row index outside its tensor"))
 	}
 }
 
 //export ggCUDAQueueWrite
 func ggCUDAQueueWrite(handle C.ggml_backend_t, to C.uintptr_t, from unsafe.Pointer, bytes C.size_t) {
-	b := backendOf(handle)
+	b, data := backendOf(handle), unsafe.Slice((*byte)(from), bytes)
 	if bytes > kernels.ParcelBytes {
-		b.failure.Note(b.stream.Upload(uintptr(to), from, int(bytes)))
+		b.note(b.staging.upload(uintptr(to), data))
 		return
 	}
 	parcel := kernels.Parcel{To: uintptr(to), Count: int64(bytes)}
-	copy(parcel.Bytes[:], unsafe.Slice((*byte)(from), bytes))
-	b.failure.Note(b.stream.Launch(b.kernels[kernels.Deliver], [2]int{1, 1}, kernels.ParcelBytes, unsafe.Pointer(&parcel)))
+	copy(parcel.Bytes[:], data)
+	b.note(b.stream.Launch(b.kernels[kernels.Deliver], [2]int{1, 1}, kernels.ParcelBytes, unsafe.Pointer(&parcel)))
 }
 
 //export ggCUDAQueueRead
 func ggCUDAQueueRead(handle C.ggml_backend_t, to unsafe.Pointer, from C.uintptr_t, bytes C.size_t) {
 	b := backendOf(handle)
-	b.failure.Note(b.stream.Download(to, uintptr(from), int(bytes)))
+	b.note(blankOnFailure(to, bytes, b.stream.Download(to, uintptr(from), int(bytes))))
 }
 
 //export ggCUDAQueueCopy
 func ggCUDAQueueCopy(handle C.ggml_backend_t, to, from C.uintptr_t, bytes C.size_t) {
 	b := backendOf(handle)
-	b.failure.Note(b.stream.Copy(uintptr(to), uintptr(from), int(bytes)))
+	b.note(b.stream.Copy(uintptr(to), uintptr(from), int(bytes)))
 }
 
 //export ggCUDACompute
@@ -179,7 +200,7 @@ func ggCUDACompute(handle C.ggml_backend_t, graph *C.struct_ggml_cgraph) C.enum_
 	b := backendOf(handle)
 	b.nodes = plan.ReadGraph(b.nodes[:0], unsafe.Pointer(graph))
 	err := b.compute(b.nodes)
-	b.failure.Note(err)
+	b.note(err)
 	switch {
 	case err == nil:
 		return C.GGML_STATUS_SUCCESS

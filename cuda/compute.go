@@ -19,6 +19,9 @@ const (
 	// unless it is so short that launching its steps costs no more than a replay.
 	captureOnRun  = 2
 	stepsToReplay = 3
+
+	// Other code in the process can spoil a capture, so one that fails is tried again on the next runs.
+	captureAttempts = 4
 )
 
 // program is the plan of a graph, which is recognised by content: addresses of
@@ -43,7 +46,9 @@ func (b *backend) compute(nodes []plan.Node) error {
 	if err != nil {
 		return err
 	}
-	if p.runs++; p.runs == captureOnRun && len(p.Steps) >= stepsToReplay && !b.options.NoReplay {
+	p.runs++
+	due := p.graph == nil && p.runs >= captureOnRun && p.runs < captureOnRun+captureAttempts
+	if due && len(p.Steps) >= stepsToReplay && !b.options.NoReplay {
 		b.capture(p)
 	}
 	if p.graph != nil {
@@ -67,8 +72,8 @@ func (b *backend) queue(stream driver.Stream, s *plan.Step) error {
 
 // capture gives p a CUDA graph. Without one it still runs, step by step.
 func (b *backend) capture(p *program) {
-	graph, err := b.context.Capture(p.Dependencies(), func(s driver.Stream, i int) error { return b.queue(s, &p.Steps[i]) })
-	if err = errors.Join(err, b.blas.Use(b.stream, b.workspaces)); err != nil {
+	graph, err := b.recorder.Capture(p.Dependencies(), func(i int) error { return b.queue(b.recorder, &p.Steps[i]) })
+	if err != nil {
 		warn("cannot capture a graph", err)
 		return
 	}

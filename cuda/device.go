@@ -12,8 +12,8 @@ package cuda
 import "C"
 
 import (
+	"errors"
 	"strconv"
-	"sync"
 	"unsafe"
 
 	"github.com/ggml/ggml/cuda/internal/driver"
@@ -24,17 +24,36 @@ import (
 	"github.com/ggml/ggml/internal/capi"
 )
 
-// device is a GPU. Its context and kernels are made when first needed, and kept for good.
+// device is a GPU. Each of its functions does its work when first needed, and keeps the result for good.
 type device struct {
 	driver.Device
-	context func() (driver.Context, error)
-	kernels func() (map[string]driver.Kernel, error)
+	index    int
+	context  func() (driver.Context, error)
+	module   func() (driver.Module, error)
+	kernels  func() (map[string]driver.Kernel, error)
+	verified func() (struct{}, error)
 }
+
+func newDevice(card driver.Device, index int) *device {
+	d := &device{Device: card, index: index, context: driver.Lasting(card.Open)}
+	d.module, d.kernels = driver.Lasting(d.loadModule), driver.Lasting(d.findKernels)
+	d.verified = driver.Lasting(func() (struct{}, error) { return struct{}{}, d.verify() })
+	return d
+}
+
+func (d *device) name() string { return "CUBLAS" + strconv.Itoa(d.index) }
 
 // devices is fixed once register has succeeded.
 var devices []*device
 
-var register = sync.OnceValue(func() error {
+var registered = driver.Lasting(func() (struct{}, error) { return struct{}{}, addDevices() })
+
+func register() error {
+	_, err := registered()
+	return err
+}
+
+func addDevices() error {
 	if err := capi.Load(); err != nil {
 		return err
 	}
@@ -48,57 +67,81 @@ var register = sync.OnceValue(func() error {
 	if err := abi.Check(); err != nil {
 		return fault.New(fault.ErrNoDevice, "the CUDA backend is off: %v", err)
 	}
-	for i, card := range found {
-		if C.gg_cuda_add_device(C.CString("CUBLAS"+strconv.Itoa(i)), C.CString(card.Name), C.CString(card.BusID)) == nil {
+	for i := len(devices); i < len(found); i++ {
+		d := newDevice(found[i], i)
+		if C.gg_cuda_add_device(C.CString(d.name()), C.CString(d.Name), C.CString(d.BusID)) == nil {
 			return fault.New(fault.ErrNoMemory, "no room for the table of GPU %d", i)
 		}
-		d := &device{Device: card, context: sync.OnceValues(card.Open)}
-		d.kernels = sync.OnceValues(d.loadKernels)
 		devices = append(devices, d)
 	}
 	capi.Registry.Lock()
 	defer capi.Registry.Unlock()
 	C.gg_cuda_register()
 	return nil
-})
+}
 
-func (d *device) loadKernels() (map[string]driver.Kernel, error) {
+func indexOf(d capi.Device) int { return int(C.gg_cuda_index(C.ggml_backend_dev_t(d.Pointer()))) }
+
+func (d *device) loadModule() (driver.Module, error) {
 	context, err := d.context()
 	if err != nil {
-		return nil, err
+		return driver.Module{}, err
 	}
 	compiler, err := driver.LoadCompiler()
 	if err != nil {
-		return nil, err
+		return driver.Module{}, err
 	}
 	image, err := compiler.CompileCached(kernels.Source(), d.Arch)
 	if err != nil {
+		return driver.Module{}, err
+	}
+	return context.Load(image)
+}
+
+func (d *device) findKernels() (map[string]driver.Kernel, error) {
+	module, err := d.module()
+	if err != nil {
 		return nil, err
 	}
-	return context.Load(image, kernels.Names())
+	return module.Kernels(kernels.Names())
 }
 
 func (d *device) target() plan.Target { return plan.Target{Arch: d.Arch, L2Bytes: d.L2Bytes} }
 
-// inContext calls f with the context of a device, and notes its failure.
-func inContext(index C.int, f func(driver.Context) error) {
+// inContext calls f with the context of a device.
+func inContext(index C.int, f func(driver.Context) error) error {
 	context, err := devices[index].context()
-	if err == nil {
-		err = f(context)
+	if err != nil {
+		return err
 	}
-	capi.TransferFailure.Note(err)
+	return f(context)
+}
+
+// fail logs an error, and gives it to the call that ggml is serving.
+func fail(err error) {
+	if err != nil {
+		warn("a call failed", err)
+		capi.FailCall(err)
+	}
+}
+
+// blankOnFailure zeroes the target of a download that failed. A scheduler runs on
+// regardless, and the CPU must not be given stale memory as indices.
+func blankOnFailure(target unsafe.Pointer, bytes C.size_t, err error) error {
+	if err != nil {
+		clear(unsafe.Slice((*byte)(target), bytes))
+	}
+	return err
 }
 
 //export ggCUDAMemory
 func ggCUDAMemory(index C.int, available, total *C.size_t) {
 	*available, *total = 0, 0
-	context, err := devices[index].context()
-	if err == nil {
-		var free, all int
-		free, all, err = context.Memory()
+	warn("cannot query the GPU's memory", inContext(index, func(c driver.Context) error {
+		free, all, err := c.Memory()
 		*available, *total = C.size_t(free), C.size_t(all)
-	}
-	warn("cannot query the GPU's memory", err)
+		return err
+	}))
 }
 
 //export ggCUDASupports
@@ -106,57 +149,59 @@ func ggCUDASupports(index C.int, node unsafe.Pointer) C.bool {
 	return C.bool(plan.SupportsTensor(node, devices[index].target()))
 }
 
-// ggCUDAAlloc returns 0 on failure, which ggml's callers report as a lack of memory.
+// ggCUDAAlloc returns 0 on failure, which ggml's callers report as a lack of memory unless they are told better.
 //
 //export ggCUDAAlloc
 func ggCUDAAlloc(index C.int, bytes C.size_t, pinned C.bool) C.uintptr_t {
 	var at uintptr
-	context, err := devices[index].context()
-	switch {
-	case err != nil:
-	case bool(pinned):
-		at, err = context.AllocPinned(int(bytes))
-	default:
-		at, err = context.Alloc(int(bytes))
-	}
-	if err != nil {
+	err := inContext(index, func(c driver.Context) (err error) {
+		if pinned {
+			at, err = c.AllocPinned(int(bytes))
+		} else {
+			at, err = c.Alloc(int(bytes))
+		}
+		return err
+	})
+	if errors.Is(err, fault.ErrNoMemory) {
 		warn("cannot allocate a buffer", err)
-		return 0
+	} else {
+		fail(err)
 	}
 	return C.uintptr_t(at)
 }
 
 //export ggCUDAFree
 func ggCUDAFree(index C.int, at C.uintptr_t, pinned C.bool) {
-	inContext(index, func(c driver.Context) error {
+	warn("cannot release a buffer", inContext(index, func(c driver.Context) error {
 		if pinned {
 			return c.FreePinned(uintptr(at))
 		}
 		return c.Free(uintptr(at))
-	})
+	}))
 }
 
 //export ggCUDAFill
 func ggCUDAFill(index C.int, at C.uintptr_t, value C.uint8_t, bytes C.size_t) {
-	inContext(index, func(c driver.Context) error { return c.Shared().Fill(uintptr(at), byte(value), int(bytes)) })
+	fail(inContext(index, func(c driver.Context) error { return c.Shared().Fill(uintptr(at), byte(value), int(bytes)) }))
 }
 
 //export ggCUDACopy
 func ggCUDACopy(index C.int, to, from C.uintptr_t, bytes C.size_t) {
-	inContext(index, func(c driver.Context) error { return c.Shared().Copy(uintptr(to), uintptr(from), int(bytes)) })
+	fail(inContext(index, func(c driver.Context) error { return c.Shared().Copy(uintptr(to), uintptr(from), int(bytes)) }))
 }
 
 //export ggCUDAWrite
 func ggCUDAWrite(index C.int, to C.uintptr_t, from unsafe.Pointer, bytes C.size_t) {
-	inContext(index, func(c driver.Context) error { return c.Upload(uintptr(to), from, int(bytes)) })
+	fail(inContext(index, func(c driver.Context) error { return c.Upload(uintptr(to), from, int(bytes)) }))
 }
 
 //export ggCUDARead
 func ggCUDARead(index C.int, to unsafe.Pointer, from C.uintptr_t, bytes C.size_t) {
-	inContext(index, func(c driver.Context) error { return c.Download(to, uintptr(from), int(bytes)) })
+	err := inContext(index, func(c driver.Context) error { return c.Download(to, uintptr(from), int(bytes)) })
+	fail(blankOnFailure(to, bytes, err))
 }
 
-// warn logs a failure that its caller can report only without the cause, or not at all.
+// warn logs a failure, if there is one.
 func warn(message string, err error) {
 	if err != nil {
 		capi.Logger().Warn("CUDA: "+message, "cause", err)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/ggml/ggml/cuda/internal/driver"
 	"github.com/ggml/ggml/internal/base/fault"
-	"github.com/ggml/ggml/internal/capi"
 )
 
 // events maps the ggml_backend_event_t of our devices to a driver.Event.
@@ -24,15 +23,14 @@ func eventOf(handle C.ggml_backend_event_t) (driver.Event, bool) {
 
 //export ggCUDAEventNew
 func ggCUDAEventNew(index C.int, handle C.ggml_backend_event_t) C.bool {
-	var event driver.Event
-	context, err := devices[index].context()
-	if err == nil {
-		event, err = context.NewEvent()
-	}
-	if err == nil {
-		events.Store(handle, event)
-	}
-	warn("cannot create an event", err)
+	err := inContext(index, func(c driver.Context) error {
+		event, err := c.NewEvent()
+		if err == nil {
+			events.Store(handle, event)
+		}
+		return err
+	})
+	fail(err)
 	return err == nil
 }
 
@@ -40,22 +38,22 @@ func ggCUDAEventNew(index C.int, handle C.ggml_backend_event_t) C.bool {
 func ggCUDAEventFree(handle C.ggml_backend_event_t) {
 	event, _ := eventOf(handle)
 	events.Delete(handle)
-	capi.TransferFailure.Note(event.Destroy())
+	warn("cannot release an event", event.Destroy())
 }
 
 //export ggCUDAEventAwait
 func ggCUDAEventAwait(handle C.ggml_backend_event_t) {
 	event, _ := eventOf(handle)
-	capi.TransferFailure.Note(event.Synchronize())
+	fail(event.Synchronize())
 }
 
 //export ggCUDAQueueSignal
 func ggCUDAQueueSignal(owner C.ggml_backend_t, handle C.ggml_backend_event_t) {
 	b := backendOf(owner)
 	if event, ok := eventOf(handle); ok {
-		b.failure.Note(b.stream.Record(event))
+		b.note(b.stream.Record(event))
 	} else {
-		b.failure.Note(fault.New(fault.ErrUnsupported, "the event belongs to another kind of device"))
+		b.note(fault.New(fault.ErrUnsupported, "the event belongs to another kind of device"))
 	}
 }
 
@@ -63,7 +61,7 @@ func ggCUDAQueueSignal(owner C.ggml_backend_t, handle C.ggml_backend_event_t) {
 func ggCUDAQueueWait(owner C.ggml_backend_t, handle C.ggml_backend_event_t) C.bool {
 	event, ok := eventOf(handle)
 	if b := backendOf(owner); ok {
-		b.failure.Note(b.stream.Wait(event))
+		b.note(b.stream.Wait(event))
 	}
 	return C.bool(ok)
 }

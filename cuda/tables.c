@@ -278,3 +278,7 @@ ggml_backend_dev_t gg_cuda_add_device(const char * name, const char * descriptio
 }
 
 void gg_cuda_register(void) { ggml_backend_register((ggml_backend_reg_t) &registry); }
+
+int gg_cuda_index(ggml_backend_dev_t device) {
+    return ggml_backend_dev_backend_reg(device) == (ggml_backend_reg_t) &registry ? as_device(device)->index : -1;
+}

@@ -9,4 +9,7 @@ ggml_backend_dev_t gg_cuda_add_device(const char * name, const char * descriptio
 // Adds the devices made so far to ggml's registry.
 void gg_cuda_register(void);
 
+// Returns the number of one of our devices, or -1.
+int gg_cuda_index(ggml_backend_dev_t device);
+
 ggml_backend_t gg_cuda_new_backend(int device);

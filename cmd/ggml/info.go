@@ -12,6 +12,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/cpu/accel"
+	"github.com/ggml/ggml/internal/device/gpu"
 )
 
 func newInfoCommand() *cobra.Command {
@@ -47,12 +48,28 @@ func listDevices(w io.Writer) error {
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(w, "  %s\t%v\t%s\n", d.Name(), d.Type(), strings.TrimSpace(d.Description()))
+		fmt.Fprintf(w, "  %s\t%v\t%s%s\n", d.Name(), d.Type(), strings.TrimSpace(d.Description()), verdict(d))
 	}
 	if _, err := ggml.BackendDevByName("CUDA"); err != nil {
 		fmt.Fprintf(w, "  CUDA is off: %v\n", cmp.Or(errors.Unwrap(err), err))
 	}
 	return nil
+}
+
+// verdict opens a CUDA device, which takes its self-check from the cache or runs it.
+func verdict(d *ggml.Device) string {
+	if !strings.HasPrefix(d.Name(), "CUBLAS") {
+		return ""
+	}
+	b, err := d.Init("")
+	if err != nil {
+		return fmt.Sprintf("; off: %v", cmp.Or(errors.Unwrap(err), err))
+	}
+	defer b.Free()
+	if gpu.SelfCheckOff() {
+		return "; self-check switched off"
+	}
+	return "; self-check passed"
 }
 
 func describeCPU(w io.Writer) {

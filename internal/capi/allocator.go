@@ -21,7 +21,9 @@ func (a Gallocr) Size() int { return int(C.ggml_gallocr_get_buffer_size(a.p, 0))
 
 // Allocate makes room for the unbound steps of p and, unless reserveOnly, binds them to it.
 func (a Gallocr) Allocate(p Program, reserveOnly bool) error {
-	return p.result(C.gg_program_allocate(p.p, a.p, C.bool(reserveOnly)), nil)
+	return p.attempt(func() C.bool {
+		return C.gg_program_allocate(p.p, a.p, C.bool(reserveOnly))
+	}, nil)
 }
 
 // MaxSchedBackends is the most backends that a scheduler takes.
@@ -53,7 +55,9 @@ func (s Sched) Copies() int { return int(C.ggml_backend_sched_get_n_copies(s.p))
 // which can be scheduled only once, and crashes if it runs out of memory
 // unless a twin of p was reserved first.
 func (s Sched) Allocate(p Program, pins []int32, reserveOnly bool) error {
-	return p.result(C.gg_program_schedule(p.p, s.p, (*C.int32_t)(unsafe.SliceData(pins)), C.bool(reserveOnly)), nil)
+	return p.attempt(func() C.bool {
+		return C.gg_program_schedule(p.p, s.p, (*C.int32_t)(unsafe.SliceData(pins)), C.bool(reserveOnly))
+	}, nil)
 }
 
 // Runs reports whether a step of p, the program last allocated, was assigned to b.
@@ -63,5 +67,7 @@ func (s Sched) Runs(p Program, step int, b Backend) bool {
 
 // Run queues p, the program last allocated.
 func (s Sched) Run(p Program, checks []Check) error {
-	return p.result(C.gg_program_run_scheduled(p.p, s.p, cChecks(checks), C.int(len(checks))), checks)
+	return p.attempt(func() C.bool {
+		return C.gg_program_run_scheduled(p.p, s.p, cChecks(checks), C.int(len(checks)))
+	}, checks)
 }

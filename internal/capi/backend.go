@@ -52,6 +52,9 @@ func initCPU() {
 // Nil reports whether d is the zero Device.
 func (d Device) Nil() bool { return d.p == nil }
 
+// Pointer returns the ggml_backend_dev_t.
+func (d Device) Pointer() unsafe.Pointer { return unsafe.Pointer(d.p) }
+
 // Name returns the short name, such as "CPU".
 func (d Device) Name() string { return C.GoString(C.ggml_backend_dev_name(d.p)) }
 

@@ -18,7 +18,10 @@ type Event struct{ p C.ggml_backend_event_t }
 
 // NewEvent returns an event for the backends of d.
 func (d Device) NewEvent() (Event, error) {
-	p := C.ggml_backend_event_new(d.p)
+	var p C.ggml_backend_event_t
+	if err := watch(func() { p = C.ggml_backend_event_new(d.p) }); err != nil {
+		return Event{}, err
+	}
 	if p == nil {
 		return Event{}, fault.New(fault.ErrUnsupported, "%s has no events; call Synchronize on its backend", d.Name())
 	}
@@ -32,12 +35,12 @@ func (e Event) Free() { C.ggml_backend_event_free(e.p) }
 func (e Event) Record(b Backend) { C.ggml_backend_event_record(e.p, b.p) }
 
 // Synchronize waits until the queue has reached the event.
-func (e Event) Synchronize() { C.ggml_backend_event_synchronize(e.p) }
+func (e Event) Synchronize() error { return watch(func() { C.ggml_backend_event_synchronize(e.p) }) }
 
 // Wait holds back b's later work until the event is reached.
 func (b Backend) Wait(e Event) { C.ggml_backend_event_wait(b.p, e.p) }
 
 // CopyAsync copies n bytes after the work queued on b and before any later work on to.
-func (b Backend) CopyAsync(to Backend, src, dst Mem, n int) {
-	C.gg_copy_async(b.p, to.p, src.c(), dst.c(), C.size_t(n))
+func (b Backend) CopyAsync(to Backend, src, dst Mem, n int) error {
+	return watch(func() { C.gg_copy_async(b.p, to.p, src.c(), dst.c(), C.size_t(n)) })
 }

@@ -53,7 +53,10 @@ func (t BufferType) AllocSize(d *Desc) int {
 
 // Alloc returns the start of a new, uninitialised buffer.
 func (t BufferType) Alloc(size int) (Mem, error) {
-	m := memFromC(C.gg_alloc(t.p, C.size_t(max(size, 1))))
+	var m Mem
+	if err := watch(func() { m = memFromC(C.gg_alloc(t.p, C.size_t(max(size, 1)))) }); err != nil {
+		return Mem{}, err
+	}
 	if m.Buffer.Nil() {
 		return Mem{}, fault.New(fault.ErrNoMemory, "cannot allocate %d bytes of %s memory", size, t.Name())
 	}
@@ -76,7 +79,9 @@ func (b Buffer) Size() int { return int(C.ggml_backend_buffer_get_size(b.p)) }
 func (b Buffer) Type() BufferType { return BufferType{C.ggml_backend_buffer_get_type(b.p)} }
 
 // Clear sets every byte to value.
-func (b Buffer) Clear(value byte) { C.ggml_backend_buffer_clear(b.p, C.uint8_t(value)) }
+func (b Buffer) Clear(value byte) error {
+	return watch(func() { C.ggml_backend_buffer_clear(b.p, C.uint8_t(value)) })
+}
 
 // Usage returns the hint that the scheduler reads.
 func (b Buffer) Usage() int { return int(C.ggml_backend_buffer_get_usage(b.p)) }
@@ -134,10 +139,11 @@ func (m Mem) Write(src []byte) error {
 }
 
 // WriteQueued copies src to m after the work queued on b, which must have consumed src when the call returns.
-func (m Mem) WriteQueued(b Backend, src []byte) {
-	if len(src) > 0 {
-		C.gg_write_queued(b.p, m.c(), unsafe.Pointer(&src[0]), C.size_t(len(src)))
+func (m Mem) WriteQueued(b Backend, src []byte) error {
+	if len(src) == 0 {
+		return nil
 	}
+	return watch(func() { C.gg_write_queued(b.p, m.c(), unsafe.Pointer(&src[0]), C.size_t(len(src))) })
 }
 
 // PreferHugePages asks the kernel for huge pages if m is a large stretch of
@@ -158,11 +164,22 @@ func (m Mem) Zero(n int) error {
 }
 
 func (m Mem) transfer(kind C.enum_gg_transfer, data *byte, n int) error {
-	var abort C.struct_gg_abort
-	if n > 0 && !C.gg_transfer(kind, m.c(), unsafe.Pointer(data), C.size_t(n), &abort) {
-		return aborted(fault.ErrUnsupported, &abort)
+	return move(n, func(abort *C.struct_gg_abort) C.bool {
+		return C.gg_transfer(kind, m.c(), unsafe.Pointer(data), C.size_t(n), abort)
+	})
+}
+
+// move makes a call that moves n bytes, and returns why ggml or the device refused.
+func move(n int, call func(*C.struct_gg_abort) C.bool) error {
+	if n == 0 {
+		return nil
 	}
-	return TransferFailure.Take()
+	var abort C.struct_gg_abort
+	var ok C.bool
+	if err := watch(func() { ok = call(&abort) }); err != nil || ok {
+		return err
+	}
+	return aborted(fault.ErrUnsupported, &abort)
 }
 
 // CopyFrom copies n bytes from src, which may be on another device, to m.
@@ -173,9 +190,5 @@ func (m Mem) CopyFrom(src Mem, n int) error {
 	case m.Host:
 		return src.Read(m.Bytes(n))
 	}
-	var abort C.struct_gg_abort
-	if n > 0 && !C.gg_copy(m.c(), src.c(), C.size_t(n), &abort) {
-		return aborted(fault.ErrUnsupported, &abort)
-	}
-	return TransferFailure.Take()
+	return move(n, func(abort *C.struct_gg_abort) C.bool { return C.gg_copy(m.c(), src.c(), C.size_t(n), abort) })
 }

@@ -124,7 +124,10 @@ func (p Program) Misfit(d Device) int { return int(C.gg_program_misfit(p.p, d.p)
 
 // AllocAll gives every step, all of which must be leaves, memory in one new buffer.
 func (p Program) AllocAll(t BufferType) (Buffer, error) {
-	b := Buffer{C.ggml_backend_alloc_ctx_tensors_from_buft(p.p.context, t.p)}
+	var b Buffer
+	if err := watch(func() { b.p = C.ggml_backend_alloc_ctx_tensors_from_buft(p.p.context, t.p) }); err != nil {
+		return b, err
+	}
 	if b.Nil() {
 		return b, fault.New(fault.ErrNoMemory, "the tensors do not fit in %s memory", t.Name())
 	}
@@ -134,7 +137,20 @@ func (p Program) AllocAll(t BufferType) (Buffer, error) {
 // Run queues the program on b. A CPU backend needs its number of threads and
 // finishes before returning; any other takes 0. Checks are ordered by After.
 func (p Program) Run(b Backend, threads int, checks []Check) error {
-	return p.result(C.gg_program_run(p.p, b.p, C.int(threads), cChecks(checks), C.int(len(checks))), checks)
+	run := func() C.bool { return C.gg_program_run(p.p, b.p, C.int(threads), cChecks(checks), C.int(len(checks))) }
+	if b.IsCPU() {
+		return p.result(run(), checks)
+	}
+	return p.attempt(run, checks)
+}
+
+// attempt makes a call on p that may reach a device, whose own account of a failure comes first.
+func (p Program) attempt(call func() C.bool, checks []Check) error {
+	var ok C.bool
+	if err := watch(func() { ok = call() }); err != nil {
+		return err
+	}
+	return p.result(ok, checks)
 }
 
 func cSteps(steps []Step) *C.struct_gg_step {

@@ -1,6 +1,23 @@
 package capi
 
-import "sync/atomic"
+/*
+#include <stdint.h>
+
+static _Thread_local uintptr_t gg_failure;
+
+static uintptr_t gg_swap_failure(uintptr_t next) {
+    const uintptr_t last = gg_failure;
+    gg_failure           = next;
+    return last;
+}
+*/
+import "C"
+
+import (
+	"runtime"
+	"runtime/cgo"
+	"sync/atomic"
+)
 
 // Sticky keeps the first failure of calls that have no way to return one.
 type Sticky struct{ first atomic.Pointer[error] }
@@ -21,5 +38,35 @@ func (s *Sticky) Take() error {
 	return nil
 }
 
-// TransferFailure is where our own devices leave the failure of a call on a buffer or an event.
-var TransferFailure Sticky
+// ggml gives a device no way to report the failure of a call on a buffer or an event. It
+// calls the device on the caller's thread, so each thread has a slot for that. The slot
+// holds one of these, or the cgo.Handle of an error.
+const (
+	unwatched = 0
+	noFailure = ^C.uintptr_t(0)
+)
+
+// watch makes a call into ggml, and returns the first error that a device gave to FailCall meanwhile.
+func watch(call func()) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	outer := C.gg_swap_failure(noFailure)
+	call()
+	slot := C.gg_swap_failure(outer)
+	if slot == noFailure {
+		return nil
+	}
+	failure := cgo.Handle(slot)
+	defer failure.Delete()
+	return failure.Value().(error)
+}
+
+// FailCall is for our own devices, while ggml is calling them. It makes the call
+// that led there return err, unless that has an error already or cannot return one.
+func FailCall(err error) {
+	slot := C.gg_swap_failure(unwatched)
+	if slot == noFailure {
+		slot = C.uintptr_t(cgo.NewHandle(err))
+	}
+	C.gg_swap_failure(slot)
+}

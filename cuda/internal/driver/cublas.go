@@ -25,7 +25,7 @@ type BLAS struct {
 	alpha, beta C.float // here so that passing their addresses allocates nothing
 }
 
-func checkBLAS(call string, status C.int) error {
+func (b *BLAS) check(call string, status C.int) error {
 	const allocationFailed = 3
 	switch {
 	case status <= 0:
@@ -33,50 +33,57 @@ func checkBLAS(call string, status C.int) error {
 	case status == allocationFailed:
 		return fault.New(fault.ErrNoMemory, "cuBLAS %s", call)
 	}
+	// cuBLAS does not tell a lost GPU from other failures, but any call of the driver does.
+	if _, _, err := (Context{b.in}).Memory(); errors.Is(err, fault.ErrNoDevice) {
+		return err
+	}
 	return fmt.Errorf("cuBLAS %s failed with status %d", call, status)
 }
 
 // NewBLAS creates a handle, which may round the inputs of F32 products to TF32 if asked.
 func (c Context) NewBLAS(tf32 bool) (*BLAS, error) {
 	b := &BLAS{in: c.h}
-	if err := checkBLAS("start-up", C.gg_cublasCreate_v2(c.h, &b.h)); err != nil {
+	if err := b.check("start-up", C.gg_cublasCreate_v2(c.h, &b.h)); err != nil {
 		return nil, err
 	}
 	if tf32 {
 		const tf32TensorOps = 3
-		if err := checkBLAS("choice of TF32", C.gg_cublasSetMathMode(c.h, b.h, tf32TensorOps)); err != nil {
+		if err := b.check("choice of TF32", C.gg_cublasSetMathMode(c.h, b.h, tf32TensorOps)); err != nil {
 			return nil, errors.Join(err, b.Destroy())
 		}
 	}
 	return b, nil
 }
 
-// Destroy releases the handle.
-func (b *BLAS) Destroy() error { return checkBLAS("release", C.gg_cublasDestroy_v2(b.in, b.h)) }
+// Destroy releases the handle. It must come before that of the streams that the handle has used.
+func (b *BLAS) Destroy() error {
+	captures.Lock()
+	defer captures.Unlock()
+	return b.check("release", C.gg_cublasDestroy_v2(b.in, b.h))
+}
 
-// Use points the handle at a stream, and at WorkspaceBytes of device memory.
-// It must not be left pointing at a stream that is destroyed.
-func (b *BLAS) Use(s Stream, workspace uintptr) error {
+// use points the handle at a stream and a workspace.
+func (b *BLAS) use(s Stream, workspace uintptr) error {
 	if s.h == b.stream && workspace == b.workspace {
 		return nil
 	}
 	b.workspace = 0
 	err := errors.Join( // in this order, since setting the stream resets the workspace
-		checkBLAS("choice of stream", C.gg_cublasSetStream_v2(b.in, b.h, s.h)),
-		checkBLAS("choice of workspace", C.gg_cublasSetWorkspace_v2(b.in, b.h, C.address(workspace), WorkspaceBytes)))
+		b.check("choice of stream", C.gg_cublasSetStream_v2(b.in, b.h, s.h)),
+		b.check("choice of workspace", C.gg_cublasSetWorkspace_v2(b.in, b.h, C.address(workspace), WorkspaceBytes)))
 	if err == nil {
 		b.stream, b.workspace = s.h, workspace
 	}
 	return err
 }
 
-// Queue puts a call on a stream, with a workspace as for Use.
+// Queue puts a call on a stream, with WorkspaceBytes of device memory to work in.
 func (b *BLAS) Queue(s Stream, workspace uintptr, call *blascall.Call) error {
-	if err := b.Use(s, workspace); err != nil {
+	if err := b.use(s, workspace); err != nil {
 		return err
 	}
 	b.alpha, b.beta = C.float(call.Alpha), C.float(call.Beta)
-	return checkBLAS(b.dispatch(call))
+	return b.check(b.dispatch(call))
 }
 
 func (b *BLAS) dispatch(call *blascall.Call) (name string, status C.int) {

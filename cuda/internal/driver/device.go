@@ -9,6 +9,7 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unsafe"
 )
@@ -19,14 +20,37 @@ type Device struct {
 	BusID   string
 	Arch    int // compute capability, times ten
 	L2Bytes int
-	id      C.int
+
+	id        C.int
+	libraries string // which driver and cuBLAS serve it
 }
 
 // Devices loads the three libraries and lists the GPUs, without opening any.
 func Devices() ([]Device, error) {
-	if err := loadAll(); err != nil {
+	version, err := loadDriver()
+	if err != nil {
 		return nil, err
 	}
+	devices, err := listDevices()
+	if err != nil {
+		return nil, err
+	}
+	cublas, err := loadBLAS()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := LoadCompiler(); err != nil {
+		return nil, err
+	}
+	devices = slices.Clone(devices)
+	for i := range devices {
+		devices[i].libraries = fmt.Sprint(version, cublas)
+	}
+	return devices, nil
+}
+
+// listDevices asks the driver, which must have started.
+var listDevices = Lasting(func() ([]Device, error) {
 	var count C.int
 	if err := check("device count", C.gg_cuDeviceGetCount(&count)); err != nil {
 		return nil, err
@@ -36,8 +60,10 @@ func Devices() ([]Device, error) {
 	for i := range devices {
 		var id, l2, major, minor C.int
 		var name, bus [256]C.char
+		if err := check("device query", C.gg_cuDeviceGet(&id, C.int(i))); err != nil {
+			return nil, err
+		}
 		if err := errors.Join(
-			check("device query", C.gg_cuDeviceGet(&id, C.int(i))),
 			check("device name", C.gg_cuDeviceGetName(&name[0], C.int(len(name)), id)),
 			check("device bus", C.gg_cuDeviceGetPCIBusId(&bus[0], C.int(len(bus)), id)),
 			check("device cache size", C.gg_cuDeviceGetAttribute(&l2, attributeL2Size, id)),
@@ -46,10 +72,12 @@ func Devices() ([]Device, error) {
 		); err != nil {
 			return nil, err
 		}
-		devices[i] = Device{C.GoString(&name[0]), strings.ToLower(C.GoString(&bus[0])), int(major*10 + minor), int(l2), id}
+		devices[i] = Device{
+			Name: C.GoString(&name[0]), BusID: strings.ToLower(C.GoString(&bus[0])), Arch: int(major*10 + minor), L2Bytes: int(l2), id: id,
+		}
 	}
 	return devices, nil
-}
+})
 
 // Context is a device's primary context, which the process keeps until it exits.
 type Context struct{ h C.handle }
@@ -86,8 +114,10 @@ func (c Context) Free(at uintptr) error {
 func (c Context) AllocPinned(bytes int) (uintptr, error) {
 	const portable, mapped = 1, 2
 	var at C.address
-	err := check("allocation of pinned memory", C.gg_cuMemHostAlloc(c.h, &at, C.size_t(bytes), portable|mapped))
-	return uintptr(at), err
+	if err := check("allocation of pinned memory", C.gg_cuMemHostAlloc(c.h, &at, C.size_t(bytes), portable|mapped)); err != nil {
+		return 0, err
+	}
+	return uintptr(at), nil
 }
 
 // FreePinned releases what AllocPinned gave, once all queued work is done.
@@ -108,17 +138,23 @@ func (c Context) Download(to unsafe.Pointer, from uintptr, bytes int) error {
 // Kernel is a function that a stream can launch.
 type Kernel struct{ h C.handle }
 
-// Load puts a compiled image on the device for good, and finds the named kernels in it.
-func (c Context) Load(image []byte, names []string) (map[string]Kernel, error) {
-	var module C.handle
-	if err := check("loading of kernels", C.gg_cuModuleLoadData(c.h, &module, unsafe.Pointer(&image[0]))); err != nil {
-		return nil, err
-	}
+// Module is a compiled image on a device.
+type Module struct{ in, h C.handle }
+
+// Load puts an image on the device for good.
+func (c Context) Load(image []byte) (Module, error) {
+	var h C.handle
+	err := check("loading of kernels", C.gg_cuModuleLoadData(c.h, &h, unsafe.Pointer(&image[0])))
+	return Module{c.h, h}, err
+}
+
+// Kernels finds the named kernels.
+func (m Module) Kernels(names []string) (map[string]Kernel, error) {
 	kernels := make(map[string]Kernel, len(names))
 	for _, name := range names {
 		var kernel C.handle
 		symbol := C.CString(name)
-		err := check("lookup of kernel "+name, C.gg_cuModuleGetFunction(c.h, &kernel, module, symbol))
+		err := check("lookup of kernel "+name, C.gg_cuModuleGetFunction(m.in, &kernel, m.h, symbol))
 		C.free(unsafe.Pointer(symbol))
 		if err != nil {
 			return nil, err

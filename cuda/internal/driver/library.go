@@ -12,11 +12,14 @@ package driver
 import "C"
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/ggml/ggml/internal/base/fault"
@@ -31,7 +34,12 @@ const (
 // Statuses of the driver.
 const (
 	statusOutOfMemory = 2
+	statusNotReady    = 600
 )
+
+// ruinous lists the statuses after which CUDA serves a process no more: an uncorrectable
+// memory error, and an illegal address, a timeout or any other exception in a kernel.
+var ruinous = []C.int{214, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719}
 
 // check turns the driver's status for a call into an error.
 func check(call string, status C.int) error {
@@ -44,10 +52,34 @@ func check(call string, status C.int) error {
 	if C.gg_cuGetErrorString(status, &known) == 0 {
 		text = C.GoString(known)
 	}
-	if status == statusOutOfMemory {
+	switch {
+	case status == statusOutOfMemory:
 		return fault.New(fault.ErrNoMemory, "CUDA %s", call)
+	case slices.Contains(ruinous, status):
+		return fault.New(fault.ErrNoDevice, "CUDA %s: %s (status %d); the GPU and its memory are lost until the process ends", call, text, status)
 	}
 	return fmt.Errorf("CUDA %s: %s (status %d)", call, text, status)
+}
+
+// Lasting is sync.OnceValues for a step of starting up. It keeps a result, or
+// ErrNoDevice. After any other error, such as a lack of memory, the next call tries again.
+func Lasting[T any](f func() (T, error)) func() (T, error) {
+	var turn sync.Mutex
+	var settled atomic.Bool
+	var value T
+	var kept error
+	return func() (T, error) {
+		if settled.Load() {
+			return value, kept
+		}
+		turn.Lock()
+		defer turn.Unlock()
+		if !settled.Load() {
+			value, kept = f()
+			settled.Store(kept == nil || errors.Is(kept, fault.ErrNoDevice))
+		}
+		return value, kept
+	}
 }
 
 // library is a shared library and the way to bind its calls.
@@ -75,24 +107,48 @@ func dlopen(path string) unsafe.Pointer {
 	return C.dlopen(name, C.RTLD_NOW|C.RTLD_LOCAL)
 }
 
-// toolkitPaths lists where a library of the toolkit may be, up to a major version:
+// toolkitPaths lists where a library of the toolkit may be, for each group of major versions in turn:
 // under CUDA_PATH, on the loader's path, then in the toolkit's usual place.
-func toolkitPaths(name string, major int) []string {
+func toolkitPaths(name string, majors [][]int) []string {
 	dirs := []string{"", "/usr/local/cuda/lib64"}
 	if root := os.Getenv("CUDA_PATH"); root != "" {
 		dirs = append([]string{filepath.Join(root, "lib64"), filepath.Join(root, "lib")}, dirs...)
 	}
 	var paths []string
-	for _, dir := range dirs {
-		for v := min(major, newestMajor); v >= oldestMajor; v-- {
-			paths = append(paths, filepath.Join(dir, fmt.Sprintf("%s.so.%d", name, v)))
+	for _, equallyGood := range majors {
+		for _, dir := range dirs {
+			for _, major := range equallyGood {
+				paths = append(paths, filepath.Join(dir, fmt.Sprintf("%s.so.%d", name, major)))
+			}
 		}
 	}
 	return paths
 }
 
-// loadDriver starts the driver and returns the newest major version of CUDA that it runs.
-var loadDriver = sync.OnceValues(func() (int, error) {
+// majorsFor returns the versions of the toolkit that a driver runs, in groups, those that know all the devices first.
+func majorsFor(driverVersion int, devices []Device) [][]int {
+	const oldestArchOfNewest = 75
+	switch {
+	case driverVersion/1000 < newestMajor:
+		return [][]int{{oldestMajor}}
+	case slices.ContainsFunc(devices, func(d Device) bool { return d.Arch < oldestArchOfNewest }):
+		return [][]int{{oldestMajor}, {newestMajor}}
+	}
+	return [][]int{{newestMajor, oldestMajor}}
+}
+
+// toolkitMajors is majorsFor this machine. Without a driver any version will do, for compiling alone.
+func toolkitMajors() [][]int {
+	version, err := loadDriver()
+	if err != nil {
+		return majorsFor(newestMajor*1000, nil)
+	}
+	devices, _ := listDevices()
+	return majorsFor(version, devices)
+}
+
+// loadDriver starts the driver and returns the newest version of CUDA that it runs, such as 12080 for 12.8.
+var loadDriver = Lasting(func() (int, error) {
 	driver := library{"the NVIDIA driver", func(l unsafe.Pointer) *C.char { return C.gg_bind_driver(l) }}
 	if _, err := driver.open([]string{"libcuda.so.1"}); err != nil {
 		return 0, err
@@ -102,25 +158,19 @@ var loadDriver = sync.OnceValues(func() (int, error) {
 	if err == nil {
 		err = check("version query", C.gg_cuDriverGetVersion(&version))
 	}
-	if err != nil {
+	switch major := version / 1000; {
+	case errors.Is(err, fault.ErrNoMemory):
+		return 0, err
+	case err != nil:
 		return 0, fault.New(fault.ErrNoDevice, "%v", err)
-	}
-	major := int(version) / 1000
-	if major < oldestMajor {
+	case major < oldestMajor:
 		return 0, fault.New(fault.ErrNoDevice, "the NVIDIA driver runs CUDA %d; %d or later is needed", major, oldestMajor)
 	}
-	return major, nil
+	return int(version), nil
 })
 
-var loadAll = sync.OnceValue(func() error {
-	major, err := loadDriver()
-	if err != nil {
-		return err
-	}
+// loadBLAS opens cuBLAS and returns its path.
+var loadBLAS = Lasting(func() (string, error) {
 	cublas := library{"cuBLAS (install it, or set CUDA_PATH)", func(l unsafe.Pointer) *C.char { return C.gg_bind_cublas(l) }}
-	if _, err := cublas.open(toolkitPaths("libcublas", major)); err != nil {
-		return err
-	}
-	_, err = LoadCompiler()
-	return err
+	return cublas.open(toolkitPaths("libcublas", toolkitMajors()))
 })

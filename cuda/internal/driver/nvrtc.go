@@ -8,17 +8,12 @@ import "C"
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"unsafe"
 
-	"github.com/ggml/ggml/internal/base/atomicfile"
 	"github.com/ggml/ggml/internal/base/fault"
 )
 
@@ -31,13 +26,9 @@ type Compiler struct {
 // LoadCompiler opens NVRTC.
 func LoadCompiler() (*Compiler, error) { return loadCompiler() }
 
-var loadCompiler = sync.OnceValues(func() (*Compiler, error) {
-	newest, err := loadDriver()
-	if err != nil {
-		newest = newestMajor
-	}
+var loadCompiler = Lasting(func() (*Compiler, error) {
 	nvrtc := library{"NVRTC (install it, or set CUDA_PATH)", func(l unsafe.Pointer) *C.char { return C.gg_bind_nvrtc(l) }}
-	path, err := nvrtc.open(toolkitPaths("libnvrtc", newest))
+	path, err := nvrtc.open(toolkitPaths("libnvrtc", toolkitMajors()))
 	if err != nil {
 		return nil, err
 	}
@@ -59,10 +50,14 @@ var loadCompiler = sync.OnceValues(func() (*Compiler, error) {
 })
 
 func checkNVRTC(status C.int) error {
-	if status != 0 {
-		return fmt.Errorf("NVRTC failed with status %d", status)
+	const outOfMemory = 1
+	switch status {
+	case 0:
+		return nil
+	case outOfMemory:
+		return fault.New(fault.ErrNoMemory, "NVRTC")
 	}
-	return nil
+	return fmt.Errorf("NVRTC failed with status %d", status)
 }
 
 // Compile turns source into an image for a GPU of the given architecture: machine
@@ -107,30 +102,4 @@ func fetch(size func(*C.size_t) C.int, read func(unsafe.Pointer) C.int) ([]byte,
 	}
 	output := make([]byte, n)
 	return output, checkNVRTC(read(unsafe.Pointer(unsafe.SliceData(output))))
-}
-
-// CompileCached is Compile through the user's cache directory. A cache that is
-// damaged or cannot be written costs only the time to compile.
-func (c *Compiler) CompileCached(source string, arch int) ([]byte, error) {
-	root, err := os.UserCacheDir()
-	if err != nil {
-		return c.Compile(source, arch)
-	}
-	path := filepath.Join(root, "ggml-go", fmt.Sprintf("kernels-sm%d-nvrtc%s-%.12x", arch, c.Version, sha256.Sum256([]byte(source))))
-
-	// An entry starts with the hash of its image, as the driver trusts what it is given.
-	if entry, err := os.ReadFile(path); err == nil && len(entry) > sha256.Size {
-		if image := entry[sha256.Size:]; sha256.Sum256(image) == [sha256.Size]byte(entry) {
-			return image, nil
-		}
-	}
-	image, err := c.Compile(source, arch)
-	if err == nil && os.MkdirAll(filepath.Dir(path), 0o700) == nil {
-		_ = atomicfile.Write(path, func(w io.Writer) error {
-			sum := sha256.Sum256(image)
-			_, err := w.Write(append(sum[:], image...))
-			return err
-		})
-	}
-	return image, err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ggml/ggml/cuda/internal/kernels"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/test/gputest"
 )
 
 func compiler(t *testing.T) *Compiler {
@@ -24,6 +25,9 @@ func compiler(t *testing.T) *Compiler {
 }
 
 func TestEveryKernelCompiles(t *testing.T) {
+	if gputest.OnStandIn() {
+		t.Skip("needs the real NVRTC")
+	}
 	c := compiler(t)
 	for name, arch := range map[string]int{"oldest GPU": c.Archs[0], "Hopper": 90, "future GPU, as PTX": 990} {
 		t.Run(name, func(t *testing.T) {
@@ -73,7 +77,7 @@ func TestCacheIsReusedAndMended(t *testing.T) {
 
 func TestMissingLibraryIsNamed(t *testing.T) {
 	t.Setenv("CUDA_PATH", "/nowhere")
-	_, err := library{what: "a library"}.open(toolkitPaths("libabsent", 12))
+	_, err := library{what: "a library"}.open(toolkitPaths("libabsent", majorsFor(12080, nil)))
 	require.ErrorIs(t, err, fault.ErrNoDevice)
 	assert.ErrorContains(t, err, "/nowhere/lib/libabsent.so.12")
 	assert.NotContains(t, err.Error(), ".so.13", "a CUDA 12 driver cannot run CUDA 13 libraries")

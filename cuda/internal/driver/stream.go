@@ -11,6 +11,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"sync"
 	"unsafe"
 )
 
@@ -38,7 +39,7 @@ func (s Stream) Synchronize() error {
 	return check("synchronization", C.gg_cuStreamSynchronize(s.in, s.h))
 }
 
-// Upload queues a copy from the host.
+// Upload queues a copy from the host. Unless that is from pinned memory, it may wait for the stream.
 func (s Stream) Upload(to uintptr, from unsafe.Pointer, bytes int) error {
 	return check("upload", C.gg_cuMemcpyHtoDAsync_v2(s.in, C.address(to), from, C.size_t(bytes), s.h))
 }
@@ -82,6 +83,15 @@ func (e Event) Synchronize() error {
 	return check("wait for an event", C.gg_cuEventSynchronize(e.in, e.h))
 }
 
+// Passed reports whether the stream has passed the event, without waiting. It is true of one never recorded.
+func (e Event) Passed() (bool, error) {
+	status := C.gg_cuEventQuery(e.in, e.h)
+	if status == statusNotReady {
+		return false, nil
+	}
+	return status == 0, check("query of an event", status)
+}
+
 // Record puts the event at the present end of the stream.
 func (s Stream) Record(e Event) error {
 	return check("event record", C.gg_cuEventRecord(s.in, e.h, s.h))
@@ -95,35 +105,46 @@ func (s Stream) Wait(e Event) error {
 // Graph is captured work that can be queued again and again.
 type Graph struct{ in, h C.handle }
 
-// Capture records steps 0 to len(after)-1, which queue puts on the stream it is
-// given, without running them. In the graph, step i waits only for steps after[i].
-func (c Context) Capture(after [][]int, queue func(s Stream, step int) error) (g Graph, err error) {
-	// Apart from the shared stream, and relaxed, so that other goroutines' calls cannot disturb the capture.
-	const nonBlocking, relaxed = 1, 2
-	s, err := c.newStream(nonBlocking)
-	if err != nil {
-		return Graph{}, err
-	}
-	defer func() { err = errors.Join(err, s.Destroy()) }()
+// NewCaptureStream creates a stream for Capture. It keeps no order with the
+// shared stream, whose use by another goroutine would otherwise spoil a capture.
+func (c Context) NewCaptureStream() (Stream, error) {
+	const nonBlocking = 1
+	return c.newStream(nonBlocking)
+}
 
+// captures is held for reading during a capture, and for writing by a call that
+// waits for the whole device, which would spoil it.
+var captures sync.RWMutex
+
+// Capture records steps 0 to len(after)-1, which queue puts on s, without
+// running them. In the graph, step i waits only for steps after[i].
+func (s Stream) Capture(after [][]int, queue func(step int) error) (Graph, error) {
+	captures.RLock()
+	defer captures.RUnlock()
 	runtime.LockOSThread() // a capture belongs to the thread that began it
 	defer runtime.UnlockOSThread()
-	if err := check("capture", C.gg_cuStreamBeginCapture_v2(c.h, s.h, relaxed)); err != nil {
+
+	const relaxed = 2 // so that other goroutines may allocate meanwhile
+	if err := check("capture", C.gg_cuStreamBeginCapture_v2(s.in, s.h, relaxed)); err != nil {
 		return Graph{}, err
 	}
 	var graph, exec C.handle
-	err = s.captureSteps(after, queue)
-	err = errors.Join(err, check("capture", C.gg_cuStreamEndCapture(c.h, s.h, &graph)))
+	err := s.captureSteps(after, queue)
+	err = errors.Join(err, check("capture", C.gg_cuStreamEndCapture(s.in, s.h, &graph)))
 	if err == nil {
-		err = check("graph instantiation", C.gg_cuGraphInstantiateWithFlags(c.h, &exec, graph, 0))
+		err = check("graph instantiation", C.gg_cuGraphInstantiateWithFlags(s.in, &exec, graph, 0))
 	}
+	instantiated := err == nil
 	if graph != 0 {
-		err = errors.Join(err, check("graph release", C.gg_cuGraphDestroy(c.h, graph)))
+		err = errors.Join(err, check("graph release", C.gg_cuGraphDestroy(s.in, graph)))
 	}
-	return Graph{c.h, exec}, err
+	if instantiated && err != nil {
+		err = errors.Join(err, Graph{s.in, exec}.Destroy())
+	}
+	return Graph{s.in, exec}, err
 }
 
-func (s Stream) captureSteps(after [][]int, queue func(Stream, int) error) error {
+func (s Stream) captureSteps(after [][]int, queue func(int) error) error {
 	const replace = 1
 	ends := make([][]C.handle, len(after)) // the last nodes of each step
 	for step, earlier := range after {
@@ -137,7 +158,7 @@ func (s Stream) captureSteps(after [][]int, queue func(Stream, int) error) error
 		if err := check("capture", status); err != nil {
 			return err
 		}
-		if err := queue(s, step); err != nil {
+		if err := queue(step); err != nil {
 			return err
 		}
 		var state C.int

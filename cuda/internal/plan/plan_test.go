@@ -189,3 +189,15 @@ func TestUnknownOpIsUnsupported(t *testing.T) {
 	_, err := Build([]Node{{Tensor: apart(0, capi.F32, 1)}}, Target{})
 	require.ErrorIs(t, err, fault.ErrUnsupported)
 }
+
+func TestWideSparseProductFitsTheGrid(t *testing.T) {
+	for features, fits := range map[int]bool{9_000_000: true, 9_000_001: true, 60_000_000: true, 17_000_001: false} {
+		ints := func(n int) Tensor { return packed(capi.I32, 0, n) }
+		n := Node{Tensor: packed(capi.F32, 0, features, 2), Src: [5]Tensor{packed(capi.F32, 0, 3), ints(3), ints(3), packed(capi.F32, 0, features, 2)}}
+		p := planner{Target: Target{L2Bytes: 50 << 20}}
+		require.Equal(t, fits, spmm(&p, &n), features)
+		if fits {
+			assert.LessOrEqual(t, p.Steps[0].Blocks[1], 65535, features)
+		}
+	}
+}

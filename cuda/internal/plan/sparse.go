@@ -44,7 +44,8 @@ func spmm(p *planner, n *Node) bool {
 		values = ordered
 	}
 	b := p.bandsFor(x, n.Tensor)
-	shift := log2Ceil(min(b.perSweep, blockThreads))
+	const maxSweeps = 1<<16 - 1 // CUDA's limit on a grid's second dimension
+	shift := log2Ceil(min(max(b.perSweep, ceilDiv(b.packs, maxSweeps)), blockThreads))
 	sweeps := ceilDiv(b.packs, 1<<shift)
 
 	runs := absent
@@ -53,9 +54,7 @@ func spmm(p *planner, n *Node) bool {
 		p.shared("spmm_runs"+b.suffix, runs.Ne[1], shift, runs, values, rowPtr, columns, x).Blocks[1] = sweeps
 	}
 	p.shared("spmm"+b.suffix, n.Ne[1], shift, n.Tensor, values, rowPtr, columns, x, runs).Blocks[1] = sweeps
-
-	const maxSweeps = 1<<16 - 1 // CUDA's limit on a grid's second dimension
-	return ceilDiv(x.Ne[0], blockThreads) <= maxSweeps
+	return sweeps <= maxSweeps
 }
 
 // entryRows returns the row of each of nnz stored entries.

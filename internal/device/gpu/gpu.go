@@ -3,6 +3,9 @@
 package gpu
 
 import (
+	"errors"
+	"os"
+
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/device/blascall"
 )
@@ -32,7 +35,19 @@ type Driver struct {
 	Open func(index int, options Options) (capi.Backend, error)
 	// Of returns the Backend behind one of ggml's, or nil if that is of another kind.
 	Of func(capi.Backend) Backend
+	// Index returns the number that Open knows a device by, or -1 if that is of another kind.
+	Index func(capi.Device) int
+
+	// SelfCheck compares a new backend with the CPU and frees it. It describes each kernel that
+	// gave a wrong result. Package ggml, which can build graphs, supplies it for Open to call.
+	SelfCheck func(capi.Backend) (mismatches []string, err error)
 }
+
+// ErrSelfCheck is in the chain of Open's error if the self-check did not pass.
+var ErrSelfCheck = errors.New("did not pass its self-check")
+
+// SelfCheckOff reports whether the user has asked for GPUs to be opened unchecked.
+func SelfCheckOff() bool { return os.Getenv("GGML_CUDA_SELF_CHECK") == "off" }
 
 // CUDA is set by importing package cuda.
 var CUDA Driver
