@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/layerops"
 )
 
 // Linear is a fully connected layer: activation(W x + B).
@@ -23,7 +24,11 @@ func (c *Context) Linear(inputs, outputs int, activation Activation) *Linear {
 // Forward maps each column of x.
 func (l *Linear) Forward(x *ggml.Tensor) *ggml.Tensor {
 	l = orZero(l)
-	return l.c.Activate(l.c.Add(l.c.MatMul(l.W, x), l.B), l.activation)
+	sum := l.c.Add(layerops.Hide(l.c.MatMul(l.W, x)), l.B)
+	if l.activation == Relu || l.activation == Sigmoid || l.activation == Tanh { // their gradients read only their results
+		layerops.Hide(sum)
+	}
+	return l.c.Activate(sum, l.activation)
 }
 
 // Parameters returns W and b.

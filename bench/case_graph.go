@@ -169,6 +169,20 @@ func unary(op func(*ggml.Context, *ggml.Tensor) *ggml.Tensor) setup {
 	}
 }
 
+// chain computes relu(x*gain + bias)² / 2. Unfused, it takes the same memory that an allocator would give it.
+func chain(fused bool) setup {
+	const side = 2000
+	return func(r rig) (workload, error) {
+		return r.single(func(b *builder) *ggml.Tensor {
+			y, bias := b.Mul(b.random(ggml.TypeF32, 1, side, side, 1), b.random(ggml.TypeF32, 2, side, 1, 1)), b.random(ggml.TypeF32, 3, side, 1, 1)
+			if fused {
+				return b.Scale(b.Sqr(b.Relu(b.Add(y, bias))), 0.5)
+			}
+			return b.ScaleInplace(b.SqrInplace(b.ReluInplace(b.AddInplace(y, bias))), 0.5)
+		})
+	}
+}
+
 func tinyAdd(r rig) (workload, error) {
 	w, err := r.single(func(b *builder) *ggml.Tensor {
 		return b.Add(b.random(ggml.TypeF32, 1, 5, 1, 1), b.random(ggml.TypeF32, 2, 5, 1, 1))

@@ -86,7 +86,7 @@ func cases() []benchCase {
 			setup: mulMat(w.Type, 4096, 1), bare: bareMulMat(w.Type, 4096, 1), work: bytes(4096 * 4096 / w.BlckSize() * w.Size()),
 		})
 	}
-	return append(list, []benchCase{
+	list = append(list, []benchCase{
 		{
 			name: "columns/q4_k", title: "Q4_K 4096 square, 128 columns", peers: ggmls, tolerance: quantized,
 			setup: mulMat(ggml.TypeQ4_K, 4096, 128), bare: bareMulMat(ggml.TypeQ4_K, 4096, 128), work: flops(2 * 4096 * 4096 * 128),
@@ -94,6 +94,8 @@ func cases() []benchCase {
 		{name: "tanh", title: "tanh, 1024 x 1024", peers: all, tolerance: exact, setup: unary((*ggml.Context).Tanh)},
 		{name: "soft_max", title: "soft_max, 1024 x 1024", peers: all, tolerance: exact, setup: unary((*ggml.Context).SoftMax)},
 		{name: "silu", title: "silu, 1024 x 1024", peers: ggmls, tolerance: exact, setup: unary((*ggml.Context).Silu)},
+		{name: "chain/fused", title: "Five elementwise ops on 4 million elements", peers: ggmls, tolerance: exact, setup: chain(true)},
+		{name: "chain/unfused", title: "The same in place, which is never fused", tolerance: exact, setup: chain(false)},
 		{name: "tiny/add", title: "5-element add", peers: ggmls, tolerance: exact, setup: tinyAdd},
 		{name: "tiny/bare", title: "5-element add, against the bare C call", peers: ggmls, setup: tinyAdd, bare: bareAdd},
 
@@ -125,6 +127,7 @@ func cases() []benchCase {
 		llamaCase("tinyllama/prompt", "TinyLlama 1.1B Q4_K_M, 256-token prompt", passage{tinyLlama, 256, 1}),
 		llamaCase("tinyllama/generate", "TinyLlama 1.1B Q4_K_M, 32 tokens generated", passage{tinyLlama, 1, 32}),
 	}...)
+	return append(list, layerCases()...)
 }
 
 func imagesFolder(in inputs) string { return in.images }

@@ -196,7 +196,82 @@ def epoch(args, new_model, count, layouts):
     return [way(layout) for layout in layouts]
 
 
+class LastState(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x):
+        return self.layer(x)[0][:, -1]
+
+
+# Each of these returns a model of case_layers.go without its last layer, the width of its output, and the shape of a batch.
+
+
+def recurrent(kind, depth, units, steps, features, batch):
+    return [LastState(kind(features, units, depth, batch_first=True))], units, (batch, steps, features)
+
+
+def conv1d(filters, steps, features):
+    layers = [nn.Conv1d(features, filters, 5), nn.ReLU(True), nn.Conv1d(filters, filters, 3), nn.ReLU(True), nn.Flatten()]
+    return layers, filters * (steps - 6), (32, features, steps)
+
+
+def conv2d(filters, side):
+    def block(channels):
+        return [nn.Conv2d(channels, filters, 3, padding=1), nn.BatchNorm2d(filters), nn.ReLU(True)]
+
+    return [*block(3), *block(filters), nn.AdaptiveAvgPool2d(1), nn.Flatten()], filters, (32, 3, side, side)
+
+
+LAYER_MODELS = {
+    "lstm-40": lambda: recurrent(nn.LSTM, 1, 40, 300, 8, 32),
+    "lstm-128": lambda: recurrent(nn.LSTM, 1, 128, 100, 64, 8),
+    "lstm-256": lambda: recurrent(nn.LSTM, 1, 256, 50, 128, 64),
+    "stacked-32": lambda: recurrent(nn.LSTM, 2, 32, 200, 4, 64),
+    "stacked-96": lambda: recurrent(nn.LSTM, 2, 96, 80, 16, 32),
+    "gru-48": lambda: recurrent(nn.GRU, 1, 48, 60, 16, 32),
+    "gru-256": lambda: recurrent(nn.GRU, 1, 256, 50, 128, 64),
+    "conv1d-32": lambda: conv1d(32, 200, 8),
+    "conv1d-128": lambda: conv1d(128, 100, 64),
+    "conv2d-16": lambda: conv2d(16, 32),
+    "conv2d-64": lambda: conv2d(64, 16),
+}
+
+
+def layers(describe, training):
+    torch.set_flush_denormal(True)  # fading gradients would slow it down
+
+    def way(layout):
+        body, width, shape = describe()
+        model = nn.Sequential(*body, nn.Linear(width, 16)).to(memory_format=layout).train(training)
+        xs = [x.to(memory_format=layout) for x in noise(1, 8, *shape)]
+        ys = noise(2, 8, shape[0], 16, scale=8)
+        optimizer = torch.optim.Adam(model.parameters(), lr=1e-6, fused=True)
+
+        def steps():
+            total = torch.zeros(())
+            for x, y in zip(xs, ys):
+                optimizer.zero_grad()
+                loss = F.mse_loss(model(x), y)
+                loss.backward()
+                optimizer.step()
+                total += loss.detach()
+            return [total / len(xs)]
+
+        @torch.inference_mode()
+        def predictions():
+            return [torch.stack([model(x) for x in xs]) - ys]
+
+        return steps if training else predictions
+
+    images = len(describe()[2]) == 4
+    return [way(layout) for layout in [torch.contiguous_format] + images * [torch.channels_last]]
+
+
 CASES = {
+    **{f"layers/{name}/step": lambda _, m=m: layers(m, True) for name, m in LAYER_MODELS.items()},
+    **{f"layers/{name}/predict": lambda _, m=m: layers(m, False) for name, m in LAYER_MODELS.items()},
     "f32/mul_mat": lambda _: product(noise(2, 1024, 1024), noise(1, 1024, 1024).T),
     "f32/out_prod": lambda _: product(noise(2, 256, 512).T, noise(1, 256, 784)),
     "tanh": tanh,
