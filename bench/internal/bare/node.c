@@ -29,10 +29,10 @@ void bare_node_init(struct bare_node * node) {
     node->graph = ggml_new_graph_custom(node->context, BARE_MAX_TENSORS, false);
 }
 
-struct ggml_tensor * bare_add_tensor(struct bare_node * node, const struct gg_desc * desc, ggml_backend_buffer_type_t memory, int view_of) {
+struct ggml_tensor * bare_add_tensor(struct bare_node * node, const struct ggml_tensor * desc, ggml_backend_buffer_type_t memory, int view_of) {
     const int            i = node->n_tensors++;
     struct ggml_tensor * t = node->tensors[i] = ggml_new_tensor_1d(node->context, GGML_TYPE_I8, 0);
-    gg_desc_to_tensor(desc, t);
+    *t                     = *desc;
     if (view_of >= 0) {
         t->view_src = node->tensors[view_of];
         ggml_backend_view_init(t);

@@ -79,7 +79,7 @@ func (b Backend) allocate(node capi.Node, operands []Operand, memory C.ggml_back
 	n := &Node{backend: b}
 	C.bare_node_init(&n.c)
 	add := func(d capi.Desc, viewOf int8) bool {
-		n.result = C.bare_add_tensor(&n.c, (*C.struct_gg_desc)(unsafe.Pointer(&d)), memory, C.int(viewOf))
+		n.result = C.bare_add_tensor(&n.c, tensorOf(d), memory, C.int(viewOf))
 		memory = C.ggml_backend_get_default_buffer_type(b.c)
 		return n.result != nil
 	}
@@ -100,6 +100,17 @@ func (b Backend) allocate(node capi.Node, operands []Operand, memory C.ggml_back
 	}
 	C.ggml_build_forward_expand(n.c.graph, n.result)
 	return n, nil
+}
+
+func tensorOf(d capi.Desc) *C.struct_ggml_tensor {
+	t := &C.struct_ggml_tensor{_type: C.enum_ggml_type(d.Type), op: C.enum_ggml_op(d.Op)}
+	for i := range d.Ne {
+		t.ne[i], t.nb[i] = C.int64_t(d.Ne[i]), C.size_t(d.Nb[i])
+	}
+	for i, word := range d.Params {
+		t.op_params[i] = C.int32_t(word)
+	}
+	return t
 }
 
 // Run is one call of ggml_backend_graph_compute.

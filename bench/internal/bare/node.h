@@ -2,8 +2,6 @@
 
 #include <ggml-backend.h>
 
-#include "../../../internal/capi/desc.h"
-
 enum { BARE_MAX_TENSORS = GGML_MAX_SRC + 1 };
 
 // A graph of one node, with its memory.
@@ -18,8 +16,9 @@ struct bare_node {
 // Returns the given one of the buffer types in which the CPU backend repacks weights, or NULL past the last.
 ggml_backend_buffer_type_t bare_repacking(ggml_backend_t backend, int index);
 
-// Adds a tensor in a buffer of its own, or in the memory of tensor view_of if that is not negative. NULL means no memory.
-struct ggml_tensor * bare_add_tensor(struct bare_node * node, const struct gg_desc * desc, ggml_backend_buffer_type_t memory, int view_of);
+// Adds a tensor with the type, op, parameters and layout of desc: in a buffer of its own, or in the memory of tensor
+// view_of if that is not negative. NULL means no memory.
+struct ggml_tensor * bare_add_tensor(struct bare_node * node, const struct ggml_tensor * desc, ggml_backend_buffer_type_t memory, int view_of);
 
 void bare_node_init(struct bare_node * node);
 void bare_node_free(struct bare_node * node);
