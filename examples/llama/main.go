@@ -12,11 +12,14 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"math"
 	"os"
-	"strings"
+	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/base/terminal"
 	"github.com/ggml/ggml/internal/demo/llama"
 )
 
@@ -39,7 +42,7 @@ func main() {
 
 	err := run(s, flag.Args(), os.Stdout, os.Stderr)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "llama:", err)
+		fmt.Fprintln(os.Stderr, "llama:", terminal.Printable(err.Error()))
 		os.Exit(1)
 	}
 }
@@ -83,14 +86,22 @@ func generate(model *llama.Model, prompt string, n int, stdout, stderr io.Writer
 	}
 	reading := time.Since(start)
 
-	fmt.Fprint(stdout, prompt)
+	out := &textWriter{w: stdout}
+	if err := out.write(prompt); err != nil {
+		return err
+	}
 	evaluated, note := 0, ""
 	for start = time.Now(); evaluated < n; evaluated++ {
+		if slices.ContainsFunc(logits, func(x float32) bool { return math.IsNaN(float64(x)) }) {
+			return errors.New("the model gives NaN: its weights are damaged")
+		}
 		next := llama.Greedy(logits)
 		if model.Tokenizer.Ends(next) {
 			break
 		}
-		fmt.Fprint(stdout, printable(model.Tokenizer.Decode(next)))
+		if err := out.write(model.Tokenizer.Decode(next)); err != nil {
+			return err
+		}
 		if model.Room() == 0 {
 			note = "; the context is full, see --context"
 			break
@@ -100,22 +111,29 @@ func generate(model *llama.Model, prompt string, n int, stdout, stderr io.Writer
 		}
 	}
 	writing := time.Since(start)
-	fmt.Fprintln(stdout)
+	if err := out.write("\n"); err != nil {
+		return err
+	}
 	fmt.Fprintf(stderr, "prompt: %d tokens, %.0f a second; generation: %d tokens, %.0f a second%s\n",
 		len(tokens), float64(len(tokens))/reading.Seconds(), evaluated, float64(evaluated)/max(writing, 1).Seconds(), note)
 	return nil
 }
 
-// printable spells out the control bytes with which a model could command a
-// terminal. It goes by bytes, since a token may hold part of a character.
-func printable(text string) string {
-	var out strings.Builder
-	for _, b := range []byte(text) {
-		if b < ' ' && b != '\n' && b != '\t' || b == 0x7f {
-			fmt.Fprintf(&out, `\x%02x`, b)
-		} else {
-			out.WriteByte(b)
-		}
+// A textWriter spells out the controls with which a model could command a
+// terminal. A token may hold part of a character, which waits for the rest.
+type textWriter struct {
+	w       io.Writer
+	waiting string
+}
+
+func (t *textWriter) write(text string) error {
+	text = t.waiting + text
+	whole := 0
+	for utf8.FullRuneInString(text[whole:]) {
+		_, size := utf8.DecodeRuneInString(text[whole:])
+		whole += size
 	}
-	return out.String()
+	t.waiting = text[whole:]
+	_, err := io.WriteString(t.w, terminal.Printable(text[:whole]))
+	return err
 }

@@ -1,6 +1,10 @@
 package main
 
 import (
+	"io"
+	"math"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -8,6 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/gguf"
+	"github.com/ggml/ggml/internal/demo/llama"
+	"github.com/ggml/ggml/internal/test/llamatest"
 	"github.com/ggml/ggml/internal/test/testenv"
 )
 
@@ -35,6 +42,24 @@ func TestRun(t *testing.T) {
 	assert.ErrorIs(t, run(s, nil, &stdout, &stderr), ggml.ErrNoDevice)
 }
 
-func TestPrintable(t *testing.T) {
-	assert.Equal(t, "a\\x1b[2J\n\xc3", printable("a\x1b[2J\n\xc3"))
+func TestControlsAreSpelledOutAcrossTokens(t *testing.T) {
+	var out strings.Builder
+	w := textWriter{w: &out}
+	for _, token := range []string{"a\x1b[2J\n\xc3", "\x9b", "\u009b", "\xc2", "\x9b", "\xe2", "\n"} {
+		require.NoError(t, w.write(token))
+	}
+	assert.Equal(t, "a\\x1b[2J\nÛ\\u009b\\u009b\xe2\n", out.String())
+}
+
+func TestFailuresAreReported(t *testing.T) {
+	s := settings{model: filepath.Join(t.TempDir(), "m.gguf"), device: "cpu", n: 2}
+	require.NoError(t, llama.WriteRandom(s.model, llama.Shape{Layers: 1, Width: 32, FeedForward: 32, Heads: 1, KVHeads: 1, Vocabulary: 300}, ggml.TypeF32))
+	reader, closed := io.Pipe()
+	require.NoError(t, reader.Close())
+	assert.ErrorIs(t, run(s, nil, closed, io.Discard), io.ErrClosedPipe)
+
+	s.model = llamatest.Altered(t, s.model, func(w *gguf.Writer) {
+		require.NoError(t, w.AddF32("blk.0.ffn_down.bias", []int{32}, slices.Repeat([]float32{float32(math.NaN())}, 32)))
+	})
+	assert.ErrorContains(t, run(s, nil, io.Discard, io.Discard), "NaN")
 }

@@ -2,6 +2,7 @@ package llama
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/ggml/ggml/gguf"
@@ -18,6 +19,7 @@ type Config struct {
 
 	ropeLen            int
 	ropeBase, ropeStep float32
+	ropeGain           float32
 	epsilon            float32
 }
 
@@ -64,10 +66,15 @@ func readConfig(meta *gguf.Metadata) (Config, error) {
 		epsilon:  float32(optional(p, "llama.attention.layer_norm_rms_epsilon", 1e-5, gguf.Value.Float)),
 		ropeBase: float32(optional(p, "llama.rope.freq_base", 10000, gguf.Value.Float)),
 		ropeStep: 1,
+		ropeGain: float32(optional(p, "llama.rope.scaling.attn_factor", 1, gguf.Value.Float)),
 	}
 	c.KVHeads = p.size("llama.attention.head_count_kv", c.Heads)
 	c.HeadLen = p.size("llama.attention.key_length", c.Width/c.Heads)
 	c.ropeLen = p.size("llama.rope.dimension_count", c.HeadLen)
+
+	if err := p.unsupported(c); err != nil {
+		return Config{}, err
+	}
 
 	factor := optional(p, "llama.rope.scale_linear", 0, gguf.Value.Float)
 	factor = optional(p, "llama.rope.scaling.factor", factor, gguf.Value.Float)
@@ -78,4 +85,18 @@ func readConfig(meta *gguf.Metadata) (Config, error) {
 		c.ropeStep = float32(1 / factor)
 	}
 	return c, p.err
+}
+
+// unsupported names a key with which llama.cpp would compute something that this package does not.
+func (p *params) unsupported(c Config) error {
+	if n := optional(p, "llama.expert_count", 0, gguf.Value.Int); n > 0 {
+		return fmt.Errorf("the model has %d experts (llama.expert_count), which are not supported", n)
+	}
+	if !optional(p, "llama.attention.causal", true, gguf.As[bool]) {
+		return errors.New("llama.attention.causal is false; only causal attention is supported")
+	}
+	if n := p.size("llama.attention.value_length", c.HeadLen); n != c.HeadLen && p.err == nil {
+		return fmt.Errorf("llama.attention.value_length is %d; only values as long as the keys, %d, are supported", n, c.HeadLen)
+	}
+	return nil
 }

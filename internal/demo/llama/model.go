@@ -1,5 +1,5 @@
 // Package llama runs language models of the llama architecture from GGUF files.
-// It uses only the public API, and serves examples/llama, the conformance run
+// It computes through the public API, and serves examples/llama, the conformance run
 // and the benchmarks.
 package llama
 
@@ -102,6 +102,11 @@ func (m *Model) load(f *gguf.File, opts Options) (err error) {
 	}
 	if err := m.prepare(1, 1); err != nil { // a missing or misshapen weight shows now
 		return err
+	}
+	for _, name := range f.TensorNames() {
+		if !m.step.used[name] {
+			return fmt.Errorf("the tensor %q is not supported: the model would run without it", name)
+		}
 	}
 	if logits, tokens := len(m.step.result), len(m.Tokenizer.pieces); logits == 0 || logits != tokens {
 		return fmt.Errorf("the model gives %d logits for a vocabulary of %d", logits, tokens)

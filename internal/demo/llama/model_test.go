@@ -11,6 +11,7 @@ import (
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/gguf"
 	"github.com/ggml/ggml/internal/demo/llama"
+	"github.com/ggml/ggml/internal/test/llamatest"
 )
 
 // The conformance run compares real models with llama.cpp.
@@ -91,6 +92,10 @@ func TestLoadRefusals(t *testing.T) {
 		{"llama.block_count", gguf.ValueOf[uint32](1 << 29), "too few"},
 		{"llama.attention.head_count", gguf.ValueOf[uint32](0), "head_count"},
 		{"llama.attention.head_count_kv", gguf.ValueOf[uint32](4), "wrong shape"},
+		{"llama.block_count", gguf.ValueOf[uint32](1), `tensor "blk.1.attn_norm.weight" is not supported`},
+		{"llama.expert_count", gguf.ValueOf[uint32](4), "4 experts"},
+		{"llama.attention.causal", gguf.ValueOf(false), "causal"},
+		{"llama.attention.value_length", gguf.ValueOf[uint32](4), "value_length"},
 		{"llama.rope.freq_base", gguf.ValueOf("high"), "freq_base"},
 		{"llama.rope.scaling.type", gguf.ValueOf("yarn"), "yarn"},
 		{"tokenizer.ggml.bos_token_id", gguf.ValueOf[uint32](300), "outside the vocabulary"},
@@ -106,6 +111,39 @@ func TestLoadRefusals(t *testing.T) {
 		_, err := loadOn(t, path, ggml.AccelAuto, llama.Options{})
 		assert.ErrorContains(t, err, c.cause)
 	}
+}
+
+func TestEveryTensorIsUsedOrRefused(t *testing.T) {
+	for name, cause := range map[string]string{
+		"blk.0.attn_v.scale": "not supported", "blk.1.attn_q_norm.weight": "not supported", "output_norm.bias": "not supported",
+		"blk.0.attn_q.bias": "not a vector of 32", "rope_freqs.weight": "not a vector of 4",
+	} {
+		path := llamatest.Altered(t, randomModel(t, tiny, ggml.TypeF32), func(w *gguf.Writer) {
+			require.NoError(t, w.AddF32(name, []int{1}, []float32{2}))
+		})
+		_, err := loadOn(t, path, ggml.AccelAuto, llama.Options{})
+		assert.ErrorContains(t, err, name)
+		assert.ErrorContains(t, err, cause)
+	}
+}
+
+func TestTextMatchesLlamaSimple(t *testing.T) {
+	texts := map[string]bool{}
+	for _, gain := range []float32{1, 3} {
+		path := llamatest.Altered(t, randomModel(t, tiny, ggml.TypeF32), func(w *gguf.Writer) {
+			w.Metadata.Set("llama.rope.scaling.attn_factor", gguf.ValueOf(gain))
+		})
+		want, _ := llamatest.Run(t, "llama-simple", "-m", path, "-n", "1", "abc")
+		model, err := loadOn(t, path, ggml.AccelAuto, llama.Options{})
+		require.NoError(t, err)
+		prompt, err := model.Tokenizer.Encode("abc")
+		require.NoError(t, err)
+		logits, err := model.Eval(prompt)
+		require.NoError(t, err)
+		assert.Equal(t, want, "<s>▁abc"+model.Tokenizer.Decode(llama.Greedy(logits))+"\n")
+		texts[want] = true
+	}
+	assert.Len(t, texts, 2, "the key must matter")
 }
 
 // Benchmark125M is for profiling; bench/ compares with the peers.

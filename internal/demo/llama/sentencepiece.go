@@ -22,7 +22,7 @@ type sentencePiece struct {
 func newSentencePiece(meta *gguf.Metadata, ids map[string]int32, n int) (scheme, error) {
 	p := params{meta: meta}
 	addSpace := optional(&p, "tokenizer.ggml.add_space_prefix", true, gguf.As[bool])
-	scores, err := perToken[float32](meta, "tokenizer.ggml.scores", n)
+	scores, err := perToken[float32](meta, "tokenizer.ggml.scores", n, 0)
 	return &sentencePiece{ids, scores, addSpace}, cmp.Or(err, p.err)
 }
 
@@ -36,7 +36,11 @@ func (s *sentencePiece) split(text string) (pieces []string) {
 			continue
 		}
 		for _, b := range []byte(symbol) {
-			pieces = append(pieces, fmt.Sprintf("<0x%02X>", b))
+			piece := fmt.Sprintf("<0x%02X>", b)
+			if _, ok := s.ids[piece]; !ok {
+				piece = string([]byte{b})
+			}
+			pieces = append(pieces, piece)
 		}
 	}
 	return pieces

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/base/room"
 )
 
 // A step is the graph that takes n tokens, stores their keys and values, and
@@ -17,7 +18,8 @@ type step struct {
 	c         *ggml.Context
 	graph     *ggml.Graph
 	compute   func(*ggml.Graph) error
-	missing   error // the first weight that the file lacks
+	missing   error           // the first weight that the file lacks, or has in another shape
+	used      map[string]bool // the tensors of the file that the graph reads
 
 	tokens, positions, mask, logits *ggml.Tensor
 
@@ -32,13 +34,18 @@ func newStep(m *Model, n, window int) (*step, error) {
 	if err != nil {
 		return nil, err
 	}
+	mask, err := room.Make[uint16](window, n)
+	if err != nil {
+		c.Free()
+		return nil, err
+	}
 	s := &step{
-		Model: m, n: n, window: window, c: c,
+		Model: m, n: n, window: window, c: c, used: map[string]bool{},
 		tokens:       c.NewTensor1D(ggml.TypeI32, n),
 		positions:    c.NewTensor1D(ggml.TypeI32, n),
 		mask:         c.NewTensor2D(ggml.TypeF16, window, n),
 		positionData: make([]int32, n),
-		maskData:     make([]uint16, window*n),
+		maskData:     mask,
 	}
 	s.logits = s.forward()
 	s.graph, err = c.BuildForwardExpand(s.logits)
@@ -95,18 +102,18 @@ func (s *step) remember(cache, x *ggml.Tensor) *ggml.Tensor {
 // rotate encodes the tokens' positions in x, which is (element, head, token).
 func (s *step) rotate(x *ggml.Tensor) *ggml.Tensor {
 	rope := ggml.DefaultRopeParams()
-	rope.FreqBase, rope.FreqScale = s.ropeBase, s.ropeStep
-	factors := s.weights["rope_freqs.weight"] // nil before Llama 3.1
+	rope.FreqBase, rope.FreqScale, rope.AttnFactor = s.ropeBase, s.ropeStep, s.ropeGain
+	factors := s.vector("rope_freqs.weight", s.ropeLen/2) // nil before Llama 3.1
 	return s.c.RopeExt(x, s.positions, factors, s.ropeLen, ggml.RopeTypeNorm, rope)
 }
 
 func (s *step) norm(name string, x *ggml.Tensor) *ggml.Tensor {
-	return s.c.Mul(s.c.RMSNorm(x, s.epsilon), s.weight(name))
+	return s.c.Mul(s.c.RMSNorm(x, s.epsilon), cmp.Or(s.vector(name+".weight", s.Width), s.weight(name)))
 }
 
 func (s *step) linear(name string, x *ggml.Tensor) *ggml.Tensor {
 	y := s.c.MulMat(s.weight(name), x)
-	if bias := s.weights[name+".bias"]; bias != nil {
+	if bias := s.vector(name+".bias", y.Shape()[0]); bias != nil {
 		y = s.c.Add(y, bias)
 	}
 	return y
@@ -114,10 +121,21 @@ func (s *step) linear(name string, x *ggml.Tensor) *ggml.Tensor {
 
 func (s *step) weight(name string) *ggml.Tensor {
 	w := s.weights[name+".weight"]
+	s.used[name+".weight"] = true
 	if w == nil && s.missing == nil {
 		s.missing = fmt.Errorf("the file has no tensor %s.weight", name)
 	}
 	return w
+}
+
+// vector returns the named tensor of n elements, or nil. A shorter one would be repeated in silence.
+func (s *step) vector(name string, n int) *ggml.Tensor {
+	v := s.weights[name]
+	s.used[name] = true
+	if v != nil && n > 0 && v.Shape() != [4]int{n, 1, 1, 1} && s.missing == nil {
+		s.missing = fmt.Errorf("the tensor %s has the wrong shape: %v, not a vector of %d", name, v.Shape(), n)
+	}
+	return v
 }
 
 // run computes the logits that follow tokens, the first of which is at position start.

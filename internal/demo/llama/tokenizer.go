@@ -22,15 +22,15 @@ const (
 
 // A Tokenizer turns text into a model's tokens and back.
 type Tokenizer struct {
-	pieces  []string
-	kinds   []int32
-	ids     map[string]int32
-	special []string // pieces that are matched whole, longest first
-	scheme  scheme
+	pieces   []string
+	kinds    []int32
+	ids      map[string]int32
+	specials []special
+	scheme   scheme
 
-	bos    int32
-	addBOS bool
-	ends   []int32 // tokens that end a text
+	bos, eos       int32
+	addBOS, addEOS bool
+	ends           map[int32]bool // which tokens end a text
 }
 
 // A scheme handles the ordinary text between special tokens.
@@ -51,78 +51,53 @@ func NewTokenizer(meta *gguf.Metadata) (*Tokenizer, error) {
 	}
 	t := &Tokenizer{pieces: pieces, ids: make(map[string]int32, len(pieces))}
 	var err error
-	if t.kinds, err = perToken[int32](meta, "tokenizer.ggml.token_type", len(pieces)); err != nil {
+	if t.kinds, err = perToken[int32](meta, "tokenizer.ggml.token_type", len(pieces), kindNormal); err != nil {
 		return nil, err
 	}
 	for id, piece := range pieces {
 		t.ids[piece] = int32(id)
 	}
+	var bos, eos int32 // what llama.cpp assumes of a file that does not say
 	switch model {
 	case "llama":
-		t.addBOS = true
+		t.addBOS, bos, eos = true, 1, 2
 		t.scheme, err = newSentencePiece(meta, t.ids, len(pieces))
 	case "gpt2":
+		bos, eos = 11, 11
 		t.scheme, t.addBOS, err = newBytePairs(meta, t.ids)
 	default:
 		err = fmt.Errorf("the tokenizer is %q; only \"llama\" and \"gpt2\" are supported", model)
 	}
-	if err = cmp.Or(err, t.readMarkers(meta)); err != nil {
+	if err = cmp.Or(err, t.readMarkers(meta, bos, eos)); err != nil {
 		return nil, err
 	}
-	for id, piece := range pieces {
-		if t.Ends(int32(id)) {
-			t.kinds[id] = kindControl // older files call it ordinary
-		}
-		if piece != "" && slices.Contains([]int32{kindUnknown, kindControl, kindUserDefined}, t.kinds[id]) {
-			t.special = append(t.special, piece)
-		}
-	}
-	slices.SortStableFunc(t.special, func(a, b string) int { return len(b) - len(a) })
+	t.findSpecials(meta)
 	return t, nil
 }
 
-// readMarkers finds the tokens that begin and end a text.
-func (t *Tokenizer) readMarkers(meta *gguf.Metadata) error {
-	p := params{meta: meta}
-	t.addBOS = optional(&p, "tokenizer.ggml.add_bos_token", t.addBOS, gguf.As[bool])
-	bos := optional(&p, "tokenizer.ggml.bos_token_id", slices.Index(t.pieces, "<s>"), gguf.Value.Int)
-	if t.addBOS && (bos < 0 || bos >= len(t.pieces)) {
-		return fmt.Errorf("tokenizer.ggml.bos_token_id is missing or outside the vocabulary of %d", len(t.pieces))
-	}
-	t.bos = int32(bos)
-	for _, key := range []string{"eos", "eot", "eom"} {
-		t.ends = append(t.ends, int32(optional(&p, "tokenizer.ggml."+key+"_token_id", -1, gguf.Value.Int)))
-	}
-	return p.err
-}
-
-// perToken reads an array with one element for each token, or zeros if there is none.
-func perToken[T gguf.Scalar](meta *gguf.Metadata, key string, n int) ([]T, error) {
+// perToken reads an array with one element for each token, or makes one of fallbacks.
+func perToken[T gguf.Scalar](meta *gguf.Metadata, key string, n int, fallback T) ([]T, error) {
 	values, err := gguf.GetArray[T](meta, key)
 	switch {
 	case errors.Is(err, gguf.ErrNotFound):
-		return make([]T, n), nil
+		return slices.Repeat([]T{fallback}, n), nil
 	case err == nil && len(values) != n:
 		return nil, fmt.Errorf("%s has %d elements for %d tokens", key, len(values), n)
 	}
 	return values, err
 }
 
-// Encode returns the tokens of a prompt, after the model's start token if it
-// has one. The names of special tokens, such as "</s>", stand for those tokens.
+// Encode returns the tokens of a prompt, with the start and end tokens that the
+// model asks for. The names of special tokens, such as "</s>", stand for those tokens.
 func (t *Tokenizer) Encode(text string) ([]int32, error) {
 	var ids []int32
 	if t.addBOS {
 		ids = append(ids, t.bos)
 	}
-	for text != "" {
-		plain, special, rest := t.cutSpecial(text)
-		var pieces []string
-		if plain != "" {
-			pieces = t.scheme.split(plain)
-		}
-		if special != "" {
-			pieces = append(pieces, special)
+	for _, f := range cutSpecials(nil, text, t.specials) {
+		pieces := []string{f.text}
+		if !f.isSpecial {
+			pieces = t.scheme.split(f.text)
 		}
 		for _, piece := range pieces {
 			id, ok := t.ids[piece]
@@ -131,25 +106,15 @@ func (t *Tokenizer) Encode(text string) ([]int32, error) {
 			}
 			ids = append(ids, id)
 		}
-		text = rest
+	}
+	if t.addEOS {
+		ids = append(ids, t.eos)
 	}
 	return ids, nil
 }
 
-// cutSpecial cuts text around its first special token, if any.
-func (t *Tokenizer) cutSpecial(text string) (before, special, after string) {
-	for at := range len(text) {
-		for _, piece := range t.special {
-			if strings.HasPrefix(text[at:], piece) {
-				return text[:at], piece, text[at+len(piece):]
-			}
-		}
-	}
-	return text, "", ""
-}
-
 // Decode returns the text of the tokens. One token may be only part of a
-// character. Control tokens, and ids outside the vocabulary, have no text.
+// character. Control and unused tokens, and ids outside the vocabulary, have no text.
 func (t *Tokenizer) Decode(ids ...int32) string {
 	var text strings.Builder
 	for _, id := range ids {
@@ -157,14 +122,13 @@ func (t *Tokenizer) Decode(ids ...int32) string {
 			continue
 		}
 		switch piece := t.pieces[id]; t.kinds[id] {
-		case kindControl, kindUnknown:
 		case kindUserDefined:
 			text.WriteString(piece)
 		case kindByte: // as in "<0x0A>"
 			if b, err := strconv.ParseUint(strings.Trim(piece, "<>"), 0, 8); err == nil {
 				text.WriteByte(byte(b))
 			}
-		default:
+		case kindNormal:
 			text.WriteString(t.scheme.text(piece))
 		}
 	}
@@ -172,4 +136,4 @@ func (t *Tokenizer) Decode(ids ...int32) string {
 }
 
 // Ends reports whether a token ends the text.
-func (t *Tokenizer) Ends(id int32) bool { return slices.Contains(t.ends, id) }
+func (t *Tokenizer) Ends(id int32) bool { return t.ends[id] }
