@@ -12,6 +12,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/ggml/ggml/internal/demo/dataset"
+	"github.com/ggml/ggml/internal/demo/picture"
 	"github.com/ggml/ggml/nn"
 )
 
@@ -69,7 +70,7 @@ func (j *predictJob) run(ctx context.Context, path string, files []string) error
 		return err
 	}
 	for _, file := range files {
-		images, err := dataset.ReadPictures(file, width, height, j.invert)
+		images, err := picture.Read(file, width, height, j.invert)
 		if err != nil {
 			return err
 		}

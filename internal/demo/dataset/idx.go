@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"encoding/binary"
 	"errors"
@@ -11,6 +12,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/ggml/ggml/internal/base/room"
 )
 
 // maxIDXValues bounds the values in one IDX file. As float32 they take 4 GiB.
@@ -42,7 +45,7 @@ func readPart(dir, usualWord, words string) (Images, error) {
 	if err != nil {
 		return Images{}, err
 	}
-	images, err := readImages(imagePath)
+	images, err := ReadImages(imagePath)
 	if err != nil {
 		return Images{}, err
 	}
@@ -85,21 +88,22 @@ func findFile(dir, usualName, stem string) (string, error) {
 	return filepath.Join(dir, found), nil
 }
 
-// readImages reads one IDX file of images. The result has no labels.
-func readImages(path string) (Images, error) {
+// ReadImages reads one IDX file of images. The result has no labels.
+func ReadImages(path string) (Images, error) {
 	dims, values, err := readIDX(path, 3)
 	if err != nil {
 		return Images{}, err
 	}
-	return fromBytes(int(dims[2]), int(dims[1]), values), nil
+	return FromBytes(int(dims[2]), int(dims[1]), values)
 }
 
-func fromBytes(width, height int, values []byte) Images {
-	pixels := make([]float32, len(values))
-	for i, v := range values {
-		pixels[i] = float32(v) / 255
+// FromBytes returns unlabelled images whose pixels go from 0 to 255.
+func FromBytes(width, height int, values []byte) (Images, error) {
+	pixels, err := room.Make[float32](len(values))
+	for i := range pixels {
+		pixels[i] = float32(values[i]) / 255
 	}
-	return Images{Width: width, Height: height, Pixels: pixels}
+	return Images{Width: width, Height: height, Pixels: pixels}, err
 }
 
 func readIDX(path string, rank int) (dims []uint32, values []byte, err error) {
@@ -146,15 +150,24 @@ func decodeIDX(file *bufio.Reader, rank int) (dims []uint32, values []byte, err 
 			return nil, nil, fmt.Errorf("its dimensions are %v, but a file must hold from 1 to %d values", dims, maxIDXValues)
 		}
 	}
-	// Asking for one byte too many finds trailing data and verifies the gzip checksum.
-	if values, err = io.ReadAll(io.LimitReader(r, int64(size)+1)); err != nil {
+	values, err = readExactly(r, int(size))
+	if err != nil {
 		return nil, nil, err
 	}
-	switch {
-	case uint64(len(values)) < size:
-		return nil, nil, io.ErrUnexpectedEOF
-	case uint64(len(values)) > size:
-		return nil, nil, fmt.Errorf("it has more data than its dimensions %v allow", dims)
+	// Asking for one byte more finds trailing data and verifies the gzip checksum.
+	if _, err := io.ReadFull(r, make([]byte, 1)); !errors.Is(err, io.EOF) {
+		return nil, nil, cmp.Or(err, fmt.Errorf("it has more data than its dimensions %v allow", dims))
 	}
 	return dims, values, nil
+}
+
+// readExactly takes memory as the bytes arrive, since a file may claim more than it has.
+func readExactly(r io.Reader, size int) (data []byte, err error) {
+	for len(data) < size && err == nil {
+		had := data
+		if data, err = room.Make[byte](min(size, 4*len(had)+1<<20)); err == nil {
+			_, err = io.ReadFull(r, data[copy(data, had):])
+		}
+	}
+	return data, err
 }
