@@ -58,8 +58,11 @@ func run(o options, out io.Writer) (err error) {
 	}
 	defer net.Free()
 
-	fmt.Fprintf(out, "%d nodes, %d features, %d classes; learning from %d nodes on %s\n",
+	_, err = fmt.Fprintf(out, "%d nodes, %d features, %d classes; learning from %d nodes on %s\n",
 		len(data.Labels), data.Features.Cols, data.Classes(), len(data.Labelled(data.Train)), backend.Name())
+	if err != nil {
+		return err
+	}
 	if err := train(net, out); err != nil {
 		return err
 	}
@@ -75,21 +78,21 @@ func train(net *network.Network, out io.Writer) error {
 	start := time.Now()
 	for epoch := 1; epoch <= network.Epochs; epoch++ {
 		loss, err := net.Step()
+		if err == nil && (epoch == 1 || epoch%25 == 0) {
+			_, err = fmt.Fprintf(out, "epoch %3d  loss %.4f\n", epoch, loss)
+		}
 		if err != nil {
 			return err
 		}
-		if epoch == 1 || epoch%25 == 0 {
-			fmt.Fprintf(out, "epoch %3d  loss %.4f\n", epoch, loss)
-		}
 	}
-	fmt.Fprintf(out, "trained in %v\n", time.Since(start).Round(time.Millisecond))
-	return nil
+	_, err := fmt.Fprintf(out, "trained in %v\n", time.Since(start).Round(time.Millisecond))
+	return err
 }
 
 func score(net *network.Network, name string, nodes []int, out io.Writer) error {
 	accuracy, err := net.Accuracy(nodes)
 	if err == nil {
-		fmt.Fprintf(out, "%s accuracy %.3f\n", name, accuracy)
+		_, err = fmt.Fprintf(out, "%s accuracy %.3f\n", name, accuracy)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/examples/gcn/network"
 	"github.com/ggml/ggml/internal/test/testenv"
 )
 
@@ -62,10 +64,33 @@ func TestIsolatedFeaturelessAndUnlabelledNodes(t *testing.T) {
 	require.InDelta(t, 1, accuracy(t, options{data: oddGraph(t, nil), seed: 1, learnEdges: true}), 0)
 }
 
+func TestFilesReadTheSameHoweverTheyWereSaved(t *testing.T) {
+	clean, changed := oddGraph(t, nil), map[string]string{}
+	entries, err := os.ReadDir(clean)
+	require.NoError(t, err)
+	for _, entry := range entries {
+		text, err := os.ReadFile(filepath.Join(clean, entry.Name()))
+		require.NoError(t, err)
+		changed[entry.Name()] = "\ufeff" + strings.ToUpper(strings.ReplaceAll(string(text), "\n", "\r\n\r\n"))
+	}
+	want, err := network.Load(clean)
+	require.NoError(t, err)
+	got, err := network.Load(oddGraph(t, changed))
+	require.NoError(t, err)
+	require.Equal(t, want, got)
+}
+
+func TestLostOutputIsAFailure(t *testing.T) {
+	reader, closed := io.Pipe()
+	require.NoError(t, reader.Close())
+	require.ErrorIs(t, run(options{data: oddGraph(t, nil), device: "CPU"}, closed), io.ErrClosedPipe)
+}
+
 func TestBadDataIsNamed(t *testing.T) {
 	const banner = "%%MatrixMarket matrix coordinate real general\n"
 	for _, c := range []struct{ file, text, want string }{
 		{"labels.txt", "0\ncat\n", `labels.txt: line 2: "cat"`},
+		{"labels.txt", "0\n1_0\n", `labels.txt: line 2: "1_0"`},
 		{"labels.txt", "0\n1\n", "has 7 rows, but labels.txt has 2 labels"},
 		{"train.txt", "7", "not a whole number from 0 to 6"},
 		{"train.txt", "6", "must each name a node that has a label"},

@@ -18,7 +18,9 @@ func main() {
 		log.Fatal(err)
 	}
 	for i, x := range at {
-		fmt.Printf("sin(%g) is %.2f; the model says %.2f\n", x, math.Sin(float64(x)), fitted[i])
+		if _, err := fmt.Printf("sin(%g) is %.2f; the model says %.2f\n", x, math.Sin(float64(x)), fitted[i]); err != nil {
+			log.Fatal(err)
+		}
 	}
 }
 

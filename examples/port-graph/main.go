@@ -15,7 +15,9 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Printf("%.4f\n", values)
+	if _, err := fmt.Printf("%.4f\n", values); err != nil {
+		log.Fatal(err)
+	}
 }
 
 func attend() ([]float32, error) {

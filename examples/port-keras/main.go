@@ -29,7 +29,9 @@ func main() {
 	if err := errors.Join(err, os.RemoveAll(dir)); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Printf("accuracy %.3f\nclasses %v\n", accuracy, classes)
+	if _, err := fmt.Printf("accuracy %.3f\nclasses %v\n", accuracy, classes); err != nil {
+		log.Fatal(err)
+	}
 }
 
 // train saves a trained model to path and returns its accuracy.

@@ -119,7 +119,7 @@ func readInts(path string, low, high int) ([]int, error) {
 	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
 		for field := range strings.FieldsSeq(line) {
 			v, err := strconv.ParseFloat(field, 64)
-			if err != nil || v != math.Trunc(v) || v < float64(low) || v > float64(high) {
+			if err != nil || strings.ContainsAny(field, "_xX") || v != math.Trunc(v) || v < float64(low) || v > float64(high) {
 				return nil, fmt.Errorf("%s: line %d: %.40q is not a whole number from %d to %d", path, i+1, field, low, high)
 			}
 			numbers = append(numbers, int(v))

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -48,9 +49,15 @@ type tensorFacts struct {
 	AbsSum        *ordered `json:"abs_sum"`
 }
 
+// readText reads a file, without the byte-order mark that an editor may have added.
+func readText(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	return bytes.TrimPrefix(text, []byte("\ufeff")), err
+}
+
 // readOptional decodes a JSON file, if it is there.
 func readOptional(path string, into any) error {
-	text, err := os.ReadFile(path)
+	text, err := readText(path)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
 	}

@@ -33,7 +33,7 @@ func checkGrads(run *runner, dir string) error {
 }
 
 func checkGradFile(cfg Config, path string) error {
-	text, err := os.ReadFile(path)
+	text, err := readText(path)
 	if err != nil {
 		return err
 	}

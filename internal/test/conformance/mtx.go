@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -33,7 +32,7 @@ type matrixFacts struct {
 }
 
 func checkMatrixFolder(run *runner, dir string) error {
-	text, err := os.ReadFile(filepath.Join(dir, "expected.json"))
+	text, err := readText(filepath.Join(dir, "expected.json"))
 	if err != nil {
 		return err
 	}

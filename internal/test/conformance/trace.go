@@ -39,7 +39,7 @@ func checkTraces(run *runner, dir string) error {
 		if filepath.Ext(entry.Name()) != ".jsonl" {
 			continue
 		}
-		text, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		text, err := readText(filepath.Join(dir, entry.Name()))
 		if err != nil {
 			return err
 		}

@@ -90,7 +90,7 @@ func TestRunnerTellsAgreementFromDisagreement(t *testing.T) {
 	} {
 		line := strings.NewReplacer("\n", "", "\t", "").Replace(`{"id":"t/1","calls":[` + opening + test.calls + `]}`)
 		for _, cfg := range []Config{{}, {NoAccelerator: true}} {
-			tally, out := runText(t, line+"\r\n\r\n", cfg)
+			tally, out := runText(t, "\ufeff"+line+"\r\n\r\n", cfg)
 			assert.Equal(t, test.want, tally, "%s: %s", name, out)
 			assert.Equal(t, test.want != pass, strings.Contains(out, " t/1: call "), "%s: %s", name, out)
 		}
