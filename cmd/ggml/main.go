@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/ggml/ggml/internal/base/terminal"
 )
 
 // statusInterrupted is what a shell reports for a command that Ctrl-C ended.
@@ -28,16 +31,18 @@ func main() {
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := rootCommand()
 	root.SetArgs(args)
-	root.SetOut(stdout)
+	out := &checkedWriter{w: stdout}
+	root.SetOut(out)
 	root.SetErr(stderr)
-	switch err := root.ExecuteContext(ctx); {
+	err := root.ExecuteContext(ctx)
+	switch err = cmp.Or(err, out.err); {
 	case err == nil:
 		return 0
 	case errors.Is(err, context.Canceled):
 		fmt.Fprintln(stderr, "ggml: interrupted")
 		return statusInterrupted
 	default:
-		fmt.Fprintln(stderr, "ggml:", err)
+		fmt.Fprintln(stderr, "ggml:", terminal.Printable(err.Error()))
 		return 1
 	}
 }

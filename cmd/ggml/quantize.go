@@ -7,54 +7,44 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/gguf"
+	"github.com/ggml/ggml/internal/base/room"
+	"github.com/ggml/ggml/internal/base/terminal"
 )
 
-// fileTypes holds the types that a file can be converted to, each with the
-// number that llama.cpp gives it in general.file_type.
-var fileTypes = map[ggml.Type]uint32{
-	ggml.TypeF32: 0, ggml.TypeF16: 1, ggml.TypeBF16: 32,
-	ggml.TypeQ4_0: 2, ggml.TypeQ4_1: 3, ggml.TypeQ5_0: 8, ggml.TypeQ5_1: 9, ggml.TypeQ8_0: 7,
-	ggml.TypeQ2_K: 10, ggml.TypeQ3_K: 11, ggml.TypeQ4_K: 14, ggml.TypeQ5_K: 16, ggml.TypeQ6_K: 18,
-	ggml.TypeIQ1_S: 24, ggml.TypeIQ1_M: 31, ggml.TypeIQ2_XXS: 19, ggml.TypeIQ2_XS: 20, ggml.TypeIQ2_S: 28,
-	ggml.TypeIQ3_XXS: 23, ggml.TypeIQ3_S: 26, ggml.TypeIQ4_NL: 25, ggml.TypeIQ4_XS: 30,
-	ggml.TypeTQ1_0: 36, ggml.TypeTQ2_0: 37, ggml.TypeMXFP4: 38,
-}
+// sliceLen is about how many elements are converted at a time.
+const sliceLen = 1 << 20
 
-const (
-	// defaultKeep matches the tensors that models add, or multiply element by
-	// element, and the routers of expert models.
-	defaultKeep = `norm|bias|ffn_gate_inp|position_embd|token_types|ssm_(a|d|conv1d)\b`
-	// sliceLen is about how many elements are converted at a time.
-	sliceLen = 1 << 20
-)
+// shardName matches the names that llama-gguf-split gives.
+var shardName = regexp.MustCompile(`-\d{5}-of-\d{5}\.gguf$`)
 
 func quantizeCommand() *cobra.Command {
+	var q quantizer
 	var typeName, keep, imatrix string
 	cmd := &cobra.Command{
 		Use:   "quantize IN OUT --type TYPE",
 		Short: "Convert the weights of a GGUF file to another type",
-		Long: `Convert the matrices of a GGUF file to another type. A matrix whose rows are not
-a whole number of the type's blocks is stored as f16. Vectors, integer tensors
-and tensors that match --keep are copied. OUT is replaced only when complete.
+		Long: `Convert the matrices of a GGUF file to another type. In a model for llama.cpp
+those are the ones that "llama-quantize --pure" converts. Where rows are not a
+whole number of the type's blocks, the nearest type that fits is taken. A split
+model becomes one file. OUT is replaced only when complete.
 
 Types: ` + typeNames(),
 		Example: "  ggml quantize model-f16.gguf model-q4_0.gguf --type q4_0",
 		Args:    takesFiles(2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			var q quantizer
 			if q.target, err = parseType(typeName); err != nil {
 				return err
 			}
-			if q.keep, err = regexp.Compile(cmp.Or(keep, "^$")); err != nil {
-				return fmt.Errorf("--keep: %w", err)
+			if err := checkQuantizedPath(args[1], imatrix); err != nil {
+				return err
 			}
 			if imatrix != "" {
 				if q.imatrix, err = gguf.Load(imatrix); err != nil {
@@ -68,72 +58,69 @@ Types: ` + typeNames(),
 				return err
 			}
 			defer q.in.Close()
+			q.forLlamaCpp, q.keepGiven = isForLlamaCpp(q.in.Metadata()), cmd.Flags().Changed("keep")
+			if !q.keepGiven && !q.forLlamaCpp {
+				keep = otherKeeps
+			}
+			if q.keep, err = regexp.Compile(cmp.Or(keep, "^$")); err != nil {
+				return fmt.Errorf("--keep: %w", err)
+			}
 			return q.run(cmd.Context(), args[1], cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
 	cmd.Flags().StringVarP(&typeName, "type", "t", "", "the type to convert to, such as q4_0 (required)")
-	cmd.Flags().StringVar(&keep, "keep", defaultKeep, "copy the tensors whose names match this regular expression")
-	cmd.Flags().StringVar(&imatrix, "imatrix", "", "a GGUF file from llama-imatrix, which says which columns matter most")
+	cmd.Flags().StringVar(&keep, "keep", "", "copy the tensors whose names match this regular `expression` (default: norms, biases and the like)")
+	cmd.Flags().StringVar(&imatrix, "imatrix", "", "a GGUF `file` from llama-imatrix, which says which columns matter most")
 	return cmd
 }
 
-func typeNames() string {
-	var names []string
-	for t := range fileTypes {
-		names = append(names, t.String())
+func checkQuantizedPath(path, imatrix string) error {
+	if path == "" || shardName.MatchString(path) {
+		return fmt.Errorf("cannot write %q: OUT is one whole model, so give it a name that is not a shard's", path)
 	}
-	slices.Sort(names)
-	return strings.Join(names, " ")
-}
-
-func parseType(name string) (ggml.Type, error) {
-	for t := range fileTypes {
-		if strings.EqualFold(t.String(), name) {
-			return t, nil
-		}
-	}
-	return 0, fmt.Errorf("--type must be one of: %s", typeNames())
+	return checkOutputs([]fileArg{{"OUT", path}}, fileArg{"--imatrix", imatrix})
 }
 
 type quantizer struct {
 	in, imatrix *gguf.File
 	target      ggml.Type
+	forLlamaCpp bool
 	keep        *regexp.Regexp
+	keepGiven   bool
 
 	progress *progress
 	done     int // elements written
 }
 
-// choose returns the type that t is to have, and the reason if that is not the target.
-func (q *quantizer) choose(t gguf.TensorInfo) (ggml.Type, string) {
-	_, isFloat := fileTypes[t.Type]
-	switch {
-	case len(t.Shape) < 2 || t.Nelements() <= t.Shape[0] || !isFloat && !t.Type.IsQuantized() || q.keep.MatchString(t.Name):
-		return t.Type, "copied"
-	case t.Shape[0]%q.target.BlckSize() != 0:
-		return ggml.TypeF16, fmt.Sprintf("rows do not fit blocks of %d", q.target.BlckSize())
-	case ggml.QuantizeRequiresImatrix(q.target) && !q.hasImportance(t):
-		return ggml.TypeQ2_K, "not in the importance matrix"
+// metadata returns that of the output.
+func (q *quantizer) metadata() (*gguf.Metadata, error) {
+	meta := q.in.Metadata()
+	if kind, _ := gguf.Get[string](meta, "general.type"); kind == "imatrix" {
+		return nil, errors.New("the file is an importance matrix (general.type), not a model; give it as --imatrix")
 	}
-	return q.target, "converted"
+	if q.target.IsQuantized() {
+		meta.Set("general.quantization_version", gguf.ValueOf[uint32](2))
+	}
+	meta.Set("general.file_type", gguf.ValueOf(fileTypes[q.target].number))
+	return meta, nil
 }
 
 func (q *quantizer) run(ctx context.Context, path string, stdout, stderr io.Writer) error {
-	w := gguf.Writer{Metadata: *q.in.Metadata()}
-	if q.target.IsQuantized() {
-		w.Metadata.Set("general.quantization_version", gguf.ValueOf[uint32](2))
+	meta, err := q.metadata()
+	if err != nil {
+		return err
 	}
-	w.Metadata.Set("general.file_type", gguf.ValueOf(fileTypes[q.target]))
-
+	w := gguf.Writer{Metadata: *meta}
 	var total, before, after, requantized int
 	outcomes := map[string]int{}
 	for _, t := range q.in.Tensors() {
+		before += t.Size
 		to, reason := q.choose(t)
 		if err := w.AddFunc(t.Name, to, t.Shape, func(dst io.Writer) error { return q.write(ctx, dst, t, to) }); err != nil {
 			return err
 		}
 		outcomes[fmt.Sprintf("%s (%s)", to, reason)]++
-		total, before, after = total+t.Nelements(), before+t.Size, after+t.Nelements()/to.BlckSize()*to.Size()
+		total, after = total+t.Nelements(), after+t.Nelements()/to.BlckSize()*to.Size()
 		if t.Type.IsQuantized() && to.IsQuantized() && to != t.Type {
 			requantized++
 		}
@@ -148,54 +135,89 @@ func (q *quantizer) run(ctx context.Context, path string, stdout, stderr io.Writ
 		fmt.Fprintf(stderr, "warning: %d tensors are already quantized; converting from f16 or f32 loses less\n", requantized)
 	}
 	q.progress = newProgress(stderr, "quantizing", total)
-	err := w.WriteFile(path)
+	err = w.WriteFile(path)
 	q.progress.finish()
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(stdout, "wrote %s: %s of tensors, from %s\n", path, byteCount(after), byteCount(before))
+	fmt.Fprintf(stdout, "wrote %s: %s of tensors, from %s\n", terminal.Printable(path), byteCount(after), byteCount(before))
 	for _, outcome := range slices.Sorted(maps.Keys(outcomes)) {
 		fmt.Fprintf(stdout, "%6d %s\n", outcomes[outcome], outcome)
 	}
 	return nil
 }
 
-// write writes t as type to, some rows at a time.
+// write writes t as type to.
 func (q *quantizer) write(ctx context.Context, dst io.Writer, t gguf.TensorInfo, to ggml.Type) error {
-	emit := func(data []byte, elements int, err error) error {
-		if err = cmp.Or(err, ctx.Err()); err == nil {
-			_, err = dst.Write(data)
-			q.done += elements
-			q.progress.set(q.done)
-		}
-		return err
-	}
 	if to == t.Type {
-		data, err := q.in.TensorBytes(t.Name)
-		return emit(data, t.Nelements(), err)
+		return q.copy(ctx, dst, t)
 	}
-	cols, rows := t.Shape[0], t.Shape[1]
-	values := make([]float32, min(rows, max(1, sliceLen/cols))*cols)
-	for matrix := range t.Nelements() / (cols * rows) {
+	return q.eachSlice(ctx, t, to, func(values []float32, matrix int) error {
 		opts, err := q.importance(t, matrix)
 		if err != nil {
 			return err
 		}
-		for at, end := matrix*cols*rows, (matrix+1)*cols*rows; at < end; at += len(values) {
-			slice := values[:min(len(values), end-at)]
-			if err := q.in.ReadF32(t.Name, slice, at); err != nil {
-				return err
-			}
-			data, err := ggml.QuantizeChunk(to, slice, len(slice)/cols, cols, opts...)
-			if cause, ok := errors.AsType[*ggml.Error](err); ok {
-				err = cause.Err // without this file's name and line
-			}
-			if err := emit(data, len(slice), err); err != nil {
-				return err
-			}
+		data, err := ggml.QuantizeChunk(to, values, len(values)/t.Shape[0], t.Shape[0], opts...)
+		if cause, ok := errors.AsType[*ggml.Error](err); ok {
+			return cause.Err // without this file's name and line
 		}
+		_, err = dst.Write(data)
+		return err
+	})
+}
+
+// copy checks t too, unless the user asked for it as it is.
+func (q *quantizer) copy(ctx context.Context, dst io.Writer, t gguf.TensorInfo) error {
+	if !holdsWeights(t) || q.keepGiven && q.keep.MatchString(t.Name) {
+		q.done += t.Nelements()
+	} else if err := q.eachSlice(ctx, t, t.Type, func([]float32, int) error { return nil }); err != nil {
+		return err
+	}
+	data, err := q.in.TensorBytes(t.Name)
+	if err = cmp.Or(err, ctx.Err()); err == nil {
+		_, err = dst.Write(data)
+	}
+	return err
+}
+
+// eachSlice passes t to use, some rows of one of its matrices at a time, unless it has a value that type to cannot hold.
+func (q *quantizer) eachSlice(ctx context.Context, t gguf.TensorInfo, to ggml.Type, use func(values []float32, matrix int) error) error {
+	if t.Nelements() == 0 {
+		return nil
+	}
+	shape := append(slices.Clone(t.Shape), 1, 1)
+	cols, size := shape[0], shape[0]*shape[1]
+	buffer, err := room.Make[float32](min(shape[1], max(1, sliceLen/cols)), cols)
+	if err != nil {
+		return err
+	}
+	for at := 0; at < t.Nelements(); {
+		values := buffer[:min(len(buffer), size-at%size)]
+		if err := cmp.Or(ctx.Err(), q.in.ReadF32(t.Name, values, at)); err != nil {
+			return err
+		}
+		limit := overflowsAt(to)
+		if i := slices.IndexFunc(values, func(v float32) bool { return !(math.Abs(float64(v)) < limit) }); i >= 0 {
+			return fmt.Errorf("element %d is %g, which cannot be stored as a weight of type %s", at+i, values[i], to)
+		}
+		if err := use(values, at/size); err != nil {
+			return err
+		}
+		at, q.done = at+len(values), q.done+len(values)
+		q.progress.set(q.done)
 	}
 	return nil
+}
+
+// overflowsAt returns the least magnitude that rounds to infinity. Block formats check their own scales.
+func overflowsAt(t ggml.Type) float64 {
+	switch t {
+	case ggml.TypeF16:
+		return 0x1.ffep15
+	case ggml.TypeBF16:
+		return 0x1.ffp127
+	}
+	return math.Inf(1)
 }
 
 // llama-imatrix stores two tensors for each weight: the squared inputs of each

@@ -5,7 +5,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/gguf"
+	"github.com/ggml/ggml/internal/test/llamatest"
 	"github.com/ggml/ggml/internal/test/testenv"
 )
 
@@ -74,14 +73,37 @@ func TestQuantizeMatchesLlamaQuantize(t *testing.T) {
 }
 
 func TestQuantizedFileRunsInLlamaCpp(t *testing.T) {
-	program := filepath.Join(filepath.Dir(ggml.LibraryPath()), "..", "bin", "llama-simple")
-	if _, err := os.Stat(program); err != nil {
-		t.Skip("needs llama-simple beside the ggml library")
-	}
 	model := quantized(t, testenv.Shared(t, "data", "gguf", "stories260K.gguf"), "--type", "q4_0")
-	text, err := exec.CommandContext(t.Context(), program, "-m", model, "-n", "6", "Once upon a time").Output()
-	require.NoError(t, err)
-	assert.Contains(t, string(text), "Once upon a time, there was a little")
+	text, _ := llamatest.Run(t, "llama-simple", "-m", model, "-n", "6", "Once upon a time")
+	assert.Contains(t, text, "Once upon a time, there was a little")
+}
+
+func TestQuantizeTakesTheNearestTypeThatFits(t *testing.T) {
+	in := weightsFile(t, map[string][]int{"w": {96, 8}}, rand.New(rand.NewPCG(1, 1)).Float32)
+	// As llama-quantize does when it mixes types.
+	for asked, want := range map[string]string{"q2_K": "q4_0", "q4_K": "q5_0", "q5_K": "q5_1", "q6_K": "q8_0", "iq4_xs": "iq4_nl", "q1_0": "q4_0"} {
+		assert.Equal(t, want, openGGUF(t, quantized(t, in, "-t", asked)).Tensors()[0].Type.String(), asked)
+	}
+}
+
+func TestQuantizeRefusesWhatATypeCannotHold(t *testing.T) {
+	nan, inf := float32(math.NaN()), float32(math.Inf(-1))
+	for _, c := range []struct {
+		shape  []int
+		value  float32
+		typ    string
+		stored bool
+	}{
+		{[]int{32, 2}, nan, "f16", false}, {[]int{32, 2}, nan, "f32", false}, {[]int{32, 2}, inf, "bf16", false}, {[]int{32}, nan, "q8_0", false},
+		{[]int{32, 2}, 65520, "f16", false}, {[]int{32, 2}, 65519, "f16", true}, {[]int{33, 2}, 1e5, "q8_0", false},
+		{[]int{32, 2}, math.MaxFloat32, "bf16", false}, {[]int{32, 2}, 1e5, "bf16", true}, {[]int{32}, 1e5, "f16", true},
+	} {
+		in := weightsFile(t, map[string][]int{"w": c.shape}, func() float32 { return c.value })
+		output, status := onFiles(t.Context(), "quantize", in, in, "-t", c.typ)
+		assert.Equal(t, c.stored, status == 0, "%v: %s", c, output)
+		assert.Equal(t, !c.stored, strings.Contains(output, `tensor "w": element 0`), "%v: %s", c, output)
+	}
+	quantized(t, weightsFile(t, map[string][]int{"mask": {32, 2}}, func() float32 { return inf }), "-t", "f16", "--keep", "mask")
 }
 
 func TestQuantizeChoosesTypes(t *testing.T) {
@@ -142,6 +164,9 @@ func TestQuantizeFailuresWriteNothing(t *testing.T) {
 		"has no entry for":            {good, out, "-t", "q4_0", "--imatrix", good},
 		"--keep":                      {good, out, "-t", "q4_0", "--keep", "("},
 		`tensor "w"`:                  {bad, out, "-t", "q4_0"},
+		"would replace --imatrix":     {good, other, "-t", "q4_0", "--imatrix", other},
+		"not a shard's":               {good, filepath.Join(dir, "m-00002-of-00003.gguf"), "-t", "q4_0"},
+		"open stream":                 {good, "/dev/stdout", "-t", "q4_0"},
 		"no weights":                  {weightsFile(t, nil, nil), out, "-t", "q4_0"},
 	} {
 		output, status := onFiles(t.Context(), append([]string{"quantize"}, args...)...)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -118,15 +119,22 @@ func (j *trainJob) complete() error {
 			return err
 		}
 	}
-	for _, path := range []string{j.out, j.plot} {
-		if _, err := os.Stat(filepath.Dir(path)); err != nil {
-			return fmt.Errorf("cannot write %s: %w", path, err)
-		}
-		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			return fmt.Errorf("cannot write %s: it is a folder; name a file in it", path)
+	if err := checkOutputs([]fileArg{{"--plot", j.plot}}, fileArg{"--resume", j.resume}); err != nil {
+		return err
+	}
+	return checkOutputs([]fileArg{{"--out", j.out}, {"--plot", j.plot}}, j.dataFiles()...)
+}
+
+// dataFiles returns the files that --data may read.
+func (j *trainJob) dataFiles() []fileArg {
+	files := []fileArg{{"--data", j.data}}
+	entries, _ := os.ReadDir(j.data) // loading says what is wrong with it
+	for _, entry := range entries {
+		if strings.Contains(strings.ToLower(entry.Name()), "-ubyte") {
+			files = append(files, fileArg{"a file of --data", filepath.Join(j.data, entry.Name())})
 		}
 	}
-	return nil
+	return files
 }
 
 func (j *trainJob) openModel(data *dataset.Dataset) (*nn.Model, error) {

@@ -119,6 +119,8 @@ func TestTrainAndPredictRefusals(t *testing.T) {
 		"end its name in .png":               {"train", "--plot", "curves.doc"},
 		"cannot write":                       {"train", "--out", filepath.Join(dir, "absent", "m.gguf")},
 		"it is a folder":                     {"train", "--out", dir},
+		"--plot would replace --out":         {"train", "--out", dir + "/x.png", "--plot", dir + "/./x.png"},
+		"open stream":                        {"train", "--out", "/dev/stdout"},
 		"another architecture":               {"train", "--model", "cnn", "--resume", model},
 		"ggml train --help":                  {"train", "--speed"},
 		"name a model":                       {"predict"},
@@ -128,5 +130,14 @@ func TestTrainAndPredictRefusals(t *testing.T) {
 		var stderr strings.Builder
 		assert.Equal(t, 1, run(t.Context(), args, io.Discard, &stderr), args)
 		assert.Contains(t, stderr.String(), want)
+	}
+}
+
+func TestLostOutputIsAFailure(t *testing.T) {
+	reader, closed := io.Pipe()
+	require.NoError(t, reader.Close())
+	weights := weightsFile(t, map[string][]int{"w": {32, 2}}, func() float32 { return 1 })
+	for _, args := range [][]string{{"--help"}, {"info"}, {"gguf", weights}, {"quantize", weights, weights, "-t", "f16"}} {
+		assert.Equal(t, 1, run(t.Context(), args, closed, io.Discard), args)
 	}
 }
