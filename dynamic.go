@@ -44,12 +44,25 @@ type binding struct {
 	// The rest is used in dynamic contexts.
 	now     *node    // nil until it differs from the handle's first value
 	parent  *Tensor  // of a view
+	link    link     // of a view to its parent
 	holding *node    // the value that must not go stale: an assigned one, or a gradient
 	grad    *Tensor  // of a parameter: the handle that Grad returns
 	isGrad  bool     // this is such a handle
 	home    *Backend // of a variable
 	cleanup runtime.Cleanup
 }
+
+// link is how a view follows its parent.
+type link uint8
+
+const (
+	linkDirect   link = iota // the parent is its operand
+	linkShortcut             // the parent is its base, with a long chain of views between
+	linkDetached             // likewise, and one of those is detached
+)
+
+// maxViewChain bounds the views that are made anew to follow a write.
+const maxViewChain = 16
 
 // The limits on what a dynamic context keeps waiting.
 const (
@@ -89,13 +102,18 @@ func (t *Tensor) current() *node {
 	if t.now != nil {
 		n = t.now
 	}
-	if t.parent != nil {
-		if of := t.parent.current(); of != n.viewOf {
-			n = n.over(of)
-			t.now = n
-		}
+	if t.parent == nil {
+		return n
 	}
-	return n
+	switch of := t.parent.current(); {
+	case t.link == linkDirect && of != n.viewOf:
+		t.now = n.over(of)
+	case t.link != linkDirect && of != n.root:
+		t.now = n.shortcutTo(of, t.link == linkDetached)
+	default:
+		return n
+	}
+	return t.now
 }
 
 // over returns the view n as a view of another value with the layout of its operand.
@@ -104,7 +122,35 @@ func (n *node) over(of *node) *node {
 	v.fn, v.args, v.effect, v.detached = n.fn, n.args, n.effect, n.detached
 	v.in[0], v.viewOf, v.root, v.offset = of, of, of.root, n.offset
 	v.inherit(n.audience)
+	v.flowLike(n)
 	return v
+}
+
+// shortcutTo returns the view n as one that is taken straight from another root.
+func (n *node) shortcutTo(root *node, detached bool) *node {
+	v := newNode(n.ctx, n.desc)
+	v.fn, v.desc.Op, v.effect, v.detached = ops.FnView4D, capi.OpView, n.effect, n.detached || detached
+	v.args.Ints[7] = n.offset
+	v.in[0], v.viewOf, v.root, v.offset = root, root, root, n.offset
+	v.inherit(n.audience)
+	if v.skipViews(); !v.desc.ContiguousRows() {
+		v.refuseGradient()
+	}
+	return v
+}
+
+// follow makes the new view t follow parent, or its base if that is far away.
+func (t *Tensor) follow(parent *Tensor) {
+	length, shortcut := 0, linkShortcut
+	for v := parent; v.parent != nil; v = v.parent {
+		if length++; v.detached || v.link == linkDetached {
+			shortcut = linkDetached
+		}
+	}
+	// A gradient passes a shortcut only if its rows are contiguous, so it waits a while for such a view.
+	if t.parent = parent; length >= maxViewChain && t.desc.ContiguousRows() || length >= 2*maxViewChain {
+		t.parent, t.link = parent.base(), shortcut
+	}
 }
 
 // base returns the handle whose memory t shows.
@@ -127,16 +173,17 @@ func (d *dynamic) record(n *node, in []*Tensor, a audience) (*Tensor, error) {
 		d.shedHistory(n)
 	}
 	n.inherit(a)
-	if n.isView() {
-		if n.handle.parent = in[0]; in[0].current() != n.viewOf { // it is a view of a contiguous copy
-			n.handle.parent = d.ctx.wrap(n.viewOf)
-			if a == forUser {
-				n.root.show()
-			}
+	switch {
+	case !n.isView():
+		return n.handle, d.note(n)
+	case in[0].current() == n.viewOf:
+		n.handle.follow(in[0])
+	default: // it is a view of a contiguous copy
+		if n.handle.parent = d.ctx.wrap(n.viewOf); a == forUser {
+			n.root.show()
 		}
-		return n.handle, nil
 	}
-	return n.handle, d.note(n)
+	return n.handle, nil
 }
 
 // shedHistory points the new result n at copies of the detached operands that have
@@ -190,73 +237,6 @@ func (d *dynamic) prunePending() {
 	d.pending = slices.DeleteFunc(d.pending, func(n *node) bool {
 		return n.demand == readByUser || n.recipe != recipeUntried || n.audience == forBinding
 	})
-}
-
-// recordInPlace records an op that overwrites an operand as one that makes a
-// new value for that operand's handle, which is also the result's.
-func (d *dynamic) recordInPlace(n *node, in []*Tensor, a audience) (*Tensor, error) {
-	operand := slices.Index(n.in[:], n.viewOf)
-	for i := range n.in {
-		if n.effect.Writes == 1<<i {
-			operand = i
-		}
-	}
-	if n.effect.Writes != 1<<operand {
-		return nil, fault.New(ErrUnsupported, "in a dynamic context, use an Optimizer")
-	}
-	target := in[operand]
-	base := target.base()
-
-	var value *node
-	var err error
-	if twin, ok := n.fn.OutOfPlace(); ok && target == base {
-		if value, err = d.ctx.build(twin, n.args, n.in); err == nil {
-			value.inherit(a)
-		}
-	} else {
-		value, err = d.overwriteCopy(n, operand, a)
-	}
-	if err != nil {
-		return nil, err
-	}
-	switch {
-	case base.home != nil:
-		return target, d.assignVariable(base, value)
-	case base.holding != nil:
-		return target, d.hold(base, value)
-	}
-	base.rebind(value)
-	return target, d.note(value)
-}
-
-// overwriteCopy returns what the root of the in-place node n would hold after n ran.
-func (d *dynamic) overwriteCopy(n *node, operand int, a audience) (*node, error) {
-	clone, err := d.ctx.buildHidden(ops.FnCont, ops.Args{}, n.root)
-	if err != nil {
-		return nil, err
-	}
-	throughView := n.viewOf != n.root // the rules of Cpy and SetRows serve only a whole tensor
-	n.in[operand] = n.viewOf.rootedAt(clone)
-	n.viewOf, n.root = n.in[operand], clone
-	n.serial = lastSerial.Add(1) // it runs after its new operand
-	n.inherit(forBinding)
-
-	// The clone is changed in place, so only a second copy is a value that can be kept.
-	whole := newNode(d.ctx, clone.desc)
-	whole.fn, whole.desc.Op, whole.effect.Src[0] = ops.FnViewTensor, capi.OpView, 0
-	whole.in[0], whole.viewOf, whole.root = n, n, clone
-	whole.inherit(forBinding)
-	value, err := d.ctx.buildHidden(ops.FnCont, ops.Args{}, whole)
-	if err != nil {
-		return nil, err
-	}
-	if a == forUser {
-		value.show()
-	}
-	if throughView {
-		value.refuseGradient()
-	}
-	return value, nil
 }
 
 // rootedAt returns what n is to its root, for another root.

@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ggml/ggml/internal/base/fault"
@@ -133,11 +134,21 @@ func beginGrad(loss *node, wrt []*node) (done func(), err error) {
 		_, found := searchBySerial(pass, n)
 		return found
 	})
-	if err := checkNotReplaced(loss, unreached); err != nil {
+	if err := cmp.Or(checkNotReplaced(loss, unreached), checkNotSkipped(pass, wrt)); err != nil {
 		done()
 		return nil, err
 	}
 	return done, nil
+}
+
+// checkNotSkipped refuses the gradient of a view that a shortcut may have passed over.
+func checkNotSkipped(pass, wrt []*node) error {
+	for _, v := range wrt {
+		if v.isView() && slices.ContainsFunc(pass, func(n *node) bool { return n.flow&flowShortcut != 0 && n.root == v.root && n != v }) {
+			return fault.New(ErrNoGradient, "the tensor is one of more than %d views of each other; ask for the gradient of what they show", maxViewChain)
+		}
+	}
+	return nil
 }
 
 // checkNotReplaced refuses a gradient of zero for tensors of which loss has read an earlier value.

@@ -1,16 +1,12 @@
 package ggml
 
 import (
-	"bytes"
 	"runtime"
-	"slices"
 
 	"github.com/ggml/ggml/internal/base/fault"
-	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/ops"
 	"github.com/ggml/ggml/internal/storage/blockpool"
-	"github.com/ggml/ggml/internal/storage/strided"
 )
 
 // Eval computes tensors of a dynamic context together, which is faster than
@@ -59,74 +55,16 @@ func (d *dynamic) fetch(n *node) error {
 	return nil
 }
 
+// read fills dst from the view or root n. A variable, or a small part of a value that is kept, is read where it is.
 func (d *dynamic) read(n *node, dst []byte, offset int) error {
-	if root := n.root; root.variable != nil && root.residence() == inBlock {
-		if err := root.region.settle(); err != nil {
+	root := n.root
+	if direct := root.variable != nil || root.keeps(keptForGood) && root.isSmallPart(len(dst)); !direct || root.block == nil {
+		if err := d.fetch(root); err != nil {
 			return err
 		}
-		return strided.Read(dst, n.memory(), &n.desc, offset)
 	}
-	if err := d.fetch(n.root); err != nil {
-		return err
-	}
-	if len(dst) > 0 {
-		strided.Gather(dst, n.root.host[n.offset:], &n.desc, offset)
-	}
-	return nil
-}
-
-func (d *dynamic) write(t *Tensor, src []byte, offset int) error {
-	base := t.base()
-	if base.home != nil {
-		if err := d.prepareWrite(t); err != nil {
-			return err
-		}
-		n := t.current()
-		if err := n.root.region.settle(); err != nil {
-			return err
-		}
-		return strided.Write(n.memory(), src, &n.desc, offset)
-	}
-
-	old, view := base.current(), t.current()
-	var data []byte
-	if t == base && len(src) == old.desc.NBytes() {
-		data = append([]byte{}, src...)
-	} else {
-		if err := d.fetch(old); err != nil {
-			return err
-		}
-		if data = old.host; old.demand != unread || !old.isLeaf() || old.variable != nil {
-			data = slices.Clone(data)
-		}
-		if len(src) > 0 {
-			strided.Scatter(data[view.offset:], src, &view.desc, offset)
-		}
-	}
-	value := newNode(d.ctx, old.desc.Packed())
-	value.handle = base
-	value.setHeap(data)
-	base.rebind(value)
-	old.dropIfUnread()
-	return nil
-}
-
-// lend calls f with a copy of the elements of t, and writes it back if f changed it.
-// So a tensor that is only looked at keeps its place in the way of gradients.
-func (d *dynamic) lend(t *Tensor, f func([]float32)) error {
-	size := t.desc.PackedSize()
-	if err := room.Check(2 * size); err != nil {
-		return err
-	}
-	before := make([]byte, size)
-	if err := d.read(t.current(), before, 0); err != nil {
-		return err
-	}
-	data := slices.Clone(before)
-	if f(elementsOf[float32](data)); bytes.Equal(data, before) {
-		return nil
-	}
-	return d.write(t, data, 0)
+	p := partOf(n, offset, dst)
+	return root.readPart(&p)
 }
 
 // dropIfUnread lets go of the data of a replaced leaf that no op refers to. A handle keeps its first node for good.
@@ -243,22 +181,15 @@ func (d *dynamic) makeParam(t *Tensor) error {
 	return err
 }
 
-// prepareWrite gives t memory that can be changed without changing the results that have read it.
-func (d *dynamic) prepareWrite(t *Tensor) error {
-	if t = t.base(); t.home == nil {
-		return d.makeVariable(t, d.backend)
-	}
-	if old := t.current(); old.demand != unread {
-		if err := old.copyToHost(); err != nil {
-			return err
-		}
-	}
-	d.supersede(t)
-	return nil
-}
-
 // update runs nodes that change the variables in place, all of which live on one device.
 func (d *dynamic) update(writers []*node, variables []*Tensor) error {
+	for _, t := range variables {
+		if now := t.current(); now.keeps(keptForGood) { // earlier versions are patches on it
+			if err := now.copyToHost(); err != nil {
+				return err
+			}
+		}
+	}
 	err := d.evaluate(request{targets: writers, home: variables[0].home, ticks: updateTicks, flush: true})
 	if err == nil {
 		for _, t := range variables {

@@ -19,6 +19,9 @@ type request struct {
 
 	// pass, if not nil, makes this the backward pass over these nodes, which replaces the last one.
 	pass []*node
+
+	// patching, if not nil, is a value of which a part is being overwritten. Nobody has asked for a result.
+	patching *node
 }
 
 // evaluate gives the targets blocks that hold their values. On a GPU the work may only be queued.
@@ -108,12 +111,12 @@ func (d *dynamic) evaluateOnly(r request) error {
 	for _, n := range r.targets {
 		wanted[n.root], training = true, training || n.root.tracked()
 	}
-	l.lower(func(n *node) bool { return n.root == n && (wanted[n] || n.worthKeeping(training)) })
+	l.lower(func(n *node) bool { return n.root == n && (wanted[n] || n.worthKeeping(training, r.patching != nil)) })
 	if err := d.execute(r.home); err != nil {
 		return err
 	}
 	for i, n := range l.tensors {
-		if n.noteRun(); wanted[n] && !l.given[i] {
+		if n.noteRun(); wanted[n] && !l.given[i] && n != r.patching {
 			d.settleTarget(n)
 		}
 	}

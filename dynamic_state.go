@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"math"
 	"slices"
 
 	"github.com/ggml/ggml/internal/base/room"
@@ -26,6 +27,8 @@ type holdings struct {
 	block  *blockpool.Block
 	stash  stash
 	recipe recipe
+
+	patched int // bytes in the patches of the earlier values that are kept by way of this one
 }
 
 // A stash is a form of a value that takes less room than a block, and must be fetched before use.
@@ -89,6 +92,17 @@ func (n *node) releaseBlock() {
 func (n *node) handBlockTo(next *node) {
 	next.block, next.place = n.block, n.place
 	n.block, n.place = nil, place{}
+}
+
+// handOn gives the bytes of old to next, which is to differ from it only where p says, and leaves old with p.
+func (d *dynamic) handOn(old, next *node, p *patch) {
+	if old.handBlockTo(next); next.block != nil && next.variable == nil {
+		d.resident, next.lastUse = append(d.resident, next), d.clock
+	}
+	next.host, next.patched = old.host, old.patched+p.size()
+	next.demand, next.promises = max(next.demand, readByBinding), next.promises|keptForGood|keptWarm
+	p.next = next
+	old.setStash(p)
 }
 
 // setHeap gives n a copy of its value on the Go heap, or with nil takes it away.
@@ -172,7 +186,10 @@ func (n *node) inherit(a audience) {
 
 // heapSize returns the bytes that the root n has on the Go heap, or will have.
 func (n *node) heapSize() int {
-	if n.keeps(keptForGood) {
+	switch {
+	case n.keeps(keptWarm): // it will most likely become a patch
+		return 0
+	case n.keeps(keptForGood):
 		return n.desc.NBytes()
 	}
 	return len(n.host)
@@ -216,6 +233,7 @@ type promise uint8
 const (
 	keptForGood promise = 1 << iota // it is saved before it loses its block
 	keptForPass                     // it belongs to the last backward pass, and has its block until the next
+	keptWarm                        // it is being written part by part, so it keeps its block for longer
 )
 
 func (k *keepers) keeps(p promise) bool { return k.promises&p != 0 }
@@ -246,8 +264,9 @@ func (t *Tensor) setHolding(n *node) {
 type flow uint8
 
 const (
-	flowTracked flow = 1 << iota // the value depends on a parameter, with no Detach between
-	flowOpaque                   // it stands for a write through a view, which has no gradient
+	flowTracked  flow = 1 << iota // the value depends on a parameter, with no Detach between
+	flowOpaque                    // it stands for a write through a view, which has no gradient
+	flowShortcut                  // it is a view whose gradient skips the views that it was made from
 )
 
 func (f flow) tracked() bool { return f&flowTracked != 0 }
@@ -255,12 +274,17 @@ func (f flow) opaque() bool  { return f&flowOpaque != 0 }
 
 func (f *flow) stopGradient()   { *f &^= flowTracked }
 func (f *flow) refuseGradient() { *f |= flowOpaque }
+func (f *flow) skipViews()      { *f |= flowShortcut }
+
+// flowLike gives a view that is made anew what was special about the gradient of the old one.
+func (f *flow) flowLike(old *node) { *f |= old.flow &^ flowTracked }
 
 // A value loses its block when the clock has run on this far without it being used.
 const (
 	readTicks   = 16
 	updateTicks = 1
 	maxAge      = 2 * readTicks
+	maxWarmAge  = 32 * readTicks
 	maxHeldAge  = 256 * readTicks
 )
 
@@ -272,9 +296,9 @@ const (
 
 // worthKeeping reports whether a result on the way to a target gets a block: if a backward
 // pass may need it, if it was needed before, or if it is a scalar that an update would lose.
-// Training says that a gradient can pass from some target.
-func (n *node) worthKeeping(training bool) bool {
-	return n.audience == forUser && (n.tracked() && training || n.recipe != recipeUntried || n.basis != onData && n.desc.Len() == 1)
+// Training says that a gradient can pass from some target, and early that a write has forced the run.
+func (n *node) worthKeeping(training, early bool) bool {
+	return n.audience == forUser && (early || n.tracked() && training || n.recipe != recipeUntried || n.basis != onData && n.desc.Len() == 1)
 }
 
 // settleTarget decides the future of a result that a run has just computed on request.
@@ -308,13 +332,25 @@ func (d *dynamic) makeRoom(r request) (earlier []*node, err error) {
 		n.lastUse = d.clock
 	}
 	d.resident = slices.DeleteFunc(d.resident, func(n *node) bool {
-		idle := d.clock - n.lastUse
-		if n.block != nil && err == nil && !n.keeps(keptForPass) && idle > age && (n.holders == 0 || idle > maxHeldAge) {
+		if n.block != nil && err == nil && d.clock-n.lastUse > n.maxIdle(age) {
 			err = d.evict(n)
 		}
 		return n.block == nil
 	})
 	return earlier, err
+}
+
+// maxIdle returns how long n keeps its block unused, given how long a value does that nobody keeps.
+func (n *node) maxIdle(usual int) int {
+	switch {
+	case n.keeps(keptForPass):
+		return math.MaxInt
+	case n.holders > 0:
+		return maxHeldAge
+	case n.keeps(keptWarm):
+		return maxWarmAge
+	}
+	return usual
 }
 
 // evict takes the block of n, and first saves the value if it is worth that.
@@ -342,21 +378,30 @@ func (n *node) copyToHost() error {
 	if n.host != nil {
 		return nil
 	}
-	err := room.Check(n.desc.NBytes())
-	if err != nil {
-		return err
-	}
-	data := make([]byte, n.desc.NBytes())
-	switch n.residence() {
-	case inBlock:
-		err = readSettled(data, n.mem, n.region)
-	case stashed:
-		err = n.stash.fetch(data)
+	data, err := room.Make[byte](n.desc.NBytes())
+	if err == nil {
+		err = n.copyOut(data)
 	}
 	if err == nil {
 		n.setHeap(data)
 	}
 	return err
+}
+
+// copyOut gives dst, which holds zeros, the value of the root n.
+func (n *node) copyOut(dst []byte) error {
+	switch n.residence() {
+	case lost, asRecipe:
+		return errOutdated
+	case stashed:
+		return n.stash.fetch(dst)
+	case inBlock:
+		return readSettled(dst, n.mem, n.region)
+	case onHeap, inBoth:
+		copy(dst, n.host)
+	case asZeros:
+	}
+	return nil
 }
 
 func readSettled(dst []byte, from capi.Mem, r *region) error {

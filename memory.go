@@ -195,7 +195,7 @@ func findValues(uses []use) error {
 			d.clock += readTicks // once, so that the operands of one call do not evict each other
 		}
 		if d != nil && u.mode&modeWrite != 0 {
-			if err := d.prepareWrite(u.tensor); err != nil {
+			if err := d.prepareWrite(u.tensor, 0, u.tensor.desc.PackedSize()); err != nil {
 				return err
 			}
 		}

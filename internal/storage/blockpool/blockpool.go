@@ -25,12 +25,29 @@ type Pool struct {
 	mu     sync.Mutex // blocks also come back from the garbage collector
 	memory capi.BufferType
 	all    map[*Block]struct{} // nil once the pool is freed
-	idle   map[int][]*Block    // by size, the lowest id last
+	idle   map[int]*idleList   // by size
 	lastID int
 	clock  int
+	swept  int // when the blocks that had been unused for too long were last freed
 
 	shelf       *shelf // the one being filled
 	idleShelves []*Block
+}
+
+// idleList is the unused blocks of one size.
+type idleList struct {
+	blocks []*Block
+	sorted bool // with the lowest id last
+}
+
+func (l *idleList) take() *Block {
+	if !l.sorted {
+		slices.SortFunc(l.blocks, func(x, y *Block) int { return cmp.Compare(y.id, x.id) })
+		l.sorted = true
+	}
+	b := l.blocks[len(l.blocks)-1]
+	l.blocks = l.blocks[:len(l.blocks)-1]
+	return b
 }
 
 // maxIdle is how many ticks an unused block may outlast the need for a new one.
@@ -38,7 +55,7 @@ const maxIdle = 16
 
 // New returns an empty pool.
 func New(memory capi.BufferType) *Pool {
-	return &Pool{memory: memory, all: make(map[*Block]struct{}), idle: make(map[int][]*Block)}
+	return &Pool{memory: memory, all: make(map[*Block]struct{}), idle: make(map[int]*idleList)}
 }
 
 // roundUp wastes at most an eighth, so that tensors of similar sizes share blocks.
@@ -52,15 +69,17 @@ func (p *Pool) Get(d *capi.Desc) (*Block, error) {
 	size := roundUp(p.memory.AllocSize(d))
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if list := p.idle[size]; len(list) > 0 {
-		p.idle[size] = list[:len(list)-1]
-		return list[len(list)-1], nil
+	if list := p.idle[size]; list != nil && len(list.blocks) > 0 {
+		return list.take(), nil
 	}
 	return p.alloc(size)
 }
 
 func (p *Pool) alloc(size int) (*Block, error) {
-	p.trim(p.clock - maxIdle)
+	if p.swept != p.clock { // no block ages within a tick
+		p.trim(p.clock - maxIdle)
+		p.swept = p.clock
+	}
 	mem, err := p.memory.Alloc(size)
 	if err != nil {
 		p.trim(p.clock)
@@ -84,8 +103,12 @@ func (b *Block) Release() {
 		return
 	}
 	b.idleSince = p.clock
-	i, _ := slices.BinarySearchFunc(p.idle[b.size], b, func(x, y *Block) int { return cmp.Compare(y.id, x.id) })
-	p.idle[b.size] = slices.Insert(p.idle[b.size], i, b)
+	list := p.idle[b.size]
+	if list == nil {
+		list = new(idleList)
+		p.idle[b.size] = list
+	}
+	list.blocks, list.sorted = append(list.blocks, b), false
 }
 
 // Tick ages the unused blocks.
@@ -98,7 +121,7 @@ func (p *Pool) Tick() {
 // trim frees the blocks that have been unused since the given time or longer.
 func (p *Pool) trim(since int) {
 	for size, list := range p.idle {
-		p.idle[size] = slices.DeleteFunc(list, func(b *Block) bool {
+		list.blocks = slices.DeleteFunc(list.blocks, func(b *Block) bool {
 			if b.idleSince > since {
 				return false
 			}
@@ -106,6 +129,9 @@ func (p *Pool) trim(since int) {
 			delete(p.all, b)
 			return true
 		})
+		if len(list.blocks) == 0 {
+			delete(p.idle, size)
+		}
 	}
 }
 
