@@ -2,6 +2,7 @@ package ggml
 
 import (
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/layerops"
 	"github.com/ggml/ggml/internal/ops"
 )
@@ -88,6 +89,9 @@ func (c *Context) checkOperand(t *Tensor) error {
 // build checks an op and returns its node, which the caller adopts or records.
 // It first copies the operands that the kernel needs contiguous.
 func (c *Context) build(fn ops.Fn, args ops.Args, in [ops.MaxOperands]*node) (*node, error) {
+	if err := room.Check(nodeSize); err != nil {
+		return nil, err
+	}
 	call := ops.Call{Fn: fn, Args: args}
 	for {
 		for i, n := range in {

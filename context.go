@@ -8,6 +8,7 @@ import (
 
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/base/locks"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 )
 
@@ -178,8 +179,12 @@ func align(n int) int { return (n + poolAlignment - 1) &^ (poolAlignment - 1) }
 
 var tensorOverhead = capi.TensorOverhead()
 
-func (c *Context) openPool() (err error) {
-	c.pool, c.poolStart, err = allocRegion(capi.HostBufferType(), c.size+poolSlack)
+// openPool takes only address space. Each tensor is checked for room as it is given some.
+func (c *Context) openPool() error {
+	mem, err := capi.HostBufferType().Reserve(c.size + poolSlack)
+	if err == nil {
+		c.pool, c.poolStart = newRegion("context", mem.Buffer.Free), mem
+	}
 	return err
 }
 
@@ -206,6 +211,11 @@ func (c *Context) adopt(n *node) error {
 			if err := c.openPool(); err != nil {
 				return err
 			}
+		}
+	}
+	if size <= c.size-c.used { // or the pool's own message is the one to give
+		if err := room.CheckMapped(size); err != nil {
+			return err
 		}
 	}
 	if err := c.charge(tensorOverhead+size, "tensor"); err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/program"
 )
@@ -52,6 +53,9 @@ func (l *lowering) collect(outputs []*node, given func(*node) bool) error {
 	}
 	if len(l.tensors) > maxGraphSize {
 		return fault.New(ErrUnsupported, "the graph has %d tensors, past the limit of %d", len(l.tensors), maxGraphSize)
+	}
+	if err := room.Check(len(l.tensors), nodeSize); err != nil { // about what their steps and plan take
+		return err
 	}
 	if inPlace {
 		sortBySerial(l.tensors)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ggml/ggml/internal/base/locks"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/program"
 )
@@ -133,7 +134,7 @@ func (g *Graph) saveInputs(r *region) (map[*node][]byte, error) {
 	saved := make(map[*node][]byte)
 	for i, n := range g.tensors {
 		if g.given[i] && n.region == r && n.live() && n.readyAt == n.placings && (n.written || !n.isLeaf()) {
-			if err := checkHostRoom(n.desc.NBytes()); err != nil {
+			if err := room.Check(n.desc.NBytes()); err != nil {
 				return nil, err
 			}
 			saved[n] = make([]byte, n.desc.NBytes())

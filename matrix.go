@@ -244,14 +244,18 @@ func (t *Tensor) ToMatrix(order Order) (*mat.Dense, error) {
 	}
 	rows, cols := t.Dims()
 	wide := make([]float64, len(elements))
-	for i, v := range elements {
-		wide[i] = float64(v)
+	if order == RowMajor {
+		for i, v := range elements {
+			wide[i] = float64(v)
+		}
+		return mat.NewDense(rows, cols, wide), nil
 	}
-	dense := mat.NewDense(rows, cols, wide)
-	if order == ColMajor {
-		return mat.DenseCopyOf(dense.T()), nil
+	for r := range rows {
+		for c, v := range elements[r*cols:][:cols] {
+			wide[c*rows+r] = float64(v)
+		}
 	}
-	return dense, nil
+	return mat.NewDense(cols, rows, wide), nil
 }
 
 // matrixElements reads a float tensor of up to two dimensions.
@@ -273,15 +277,22 @@ func (c *Context) NewSparseFromMatrix(m mat.Matrix) (*Sparse, error) {
 	if matwalk.IsNil(m) {
 		return nil, newError(errNil("matrix"))
 	}
-	var rowIdx, colIdx []int
-	var values []float32
+	rows, cols := m.Dims()
+	if err := checkPatternRoom(rows, cols, 0); err != nil {
+		return nil, newError(err)
+	}
+	nnz := 0
+	matwalk.Entries(m, func(int, int, float64) { nnz++ })
+	if err := room.Check(nnz, 8+8+f32Size); err != nil {
+		return nil, newError(err)
+	}
+	rowIdx, colIdx, values := make([]int, 0, nnz), make([]int, 0, nnz), make([]float32, 0, nnz)
 	err := eachEntry(m, func(i, j int, v float32) {
 		rowIdx, colIdx, values = append(rowIdx, i), append(colIdx, j), append(values, v)
 	})
 	if err != nil {
 		return nil, newError(err)
 	}
-	rows, cols := m.Dims()
 	return c.NewCOO(rows, cols, rowIdx, colIdx, values)
 }
 
@@ -306,6 +317,9 @@ func (s *Sparse) ToMatrix() (SparseView, error) {
 		return SparseView{}, err
 	}
 	if s.order != nil {
+		if err := room.Check(len(values), f32Size); err != nil {
+			return SparseView{}, newError(err)
+		}
 		values = csr.Gather(values, s.order.from)
 	}
 	return SparseView{*s.pattern.Pattern, values}, nil

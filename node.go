@@ -2,6 +2,7 @@ package ggml
 
 import (
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
@@ -52,6 +53,9 @@ type storage struct {
 	below   int
 	belowAt uint64
 }
+
+// nodeSize is about what a node and its handle take from the Go heap.
+const nodeSize = int(unsafe.Sizeof(node{}) + unsafe.Sizeof(Tensor{}))
 
 var lastSerial atomic.Uint64
 

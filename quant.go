@@ -2,6 +2,7 @@ package ggml
 
 import (
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/storage/quant"
 )
@@ -57,7 +58,10 @@ func (t Type) DequantizeRow(data []byte, n int) ([]float32, error) {
 	if err := quant.CheckEncoded(t.c(), data, n); err != nil {
 		return nil, newError(err)
 	}
-	values := make([]float32, n)
+	values, err := room.Make[float32](n)
+	if err != nil {
+		return nil, newError(err)
+	}
 	return values, t.DequantizeRowInto(values, data)
 }
 

@@ -52,14 +52,14 @@ func BackendSchedNew(backends []*Backend, opts ...SchedOption) (*Sched, error) {
 
 func newSched(backends []*Backend, config schedConfig) (*Sched, error) {
 	if len(backends) == 0 || len(backends) >= capi.MaxSchedBackends {
-		return nil, fault.New(ErrShape, "%d backends; a scheduler takes 1 to %d", len(backends), capi.MaxSchedBackends-1)
+		return nil, fault.Invalid(ErrShape, "%d backends; a scheduler takes 1 to %d", len(backends), capi.MaxSchedBackends-1)
 	}
 	for i, b := range backends {
 		if err := b.check(); err != nil {
 			return nil, err
 		}
 		if slices.Contains(backends[:i], b) {
-			return nil, fault.New(ErrShape, "backend %d is listed twice", i)
+			return nil, fault.Invalid(ErrShape, "backend %d is listed twice", i)
 		}
 	}
 	cpu, err := newCPUBackend(cpuConfig{})
@@ -75,7 +75,7 @@ func newSched(backends []*Backend, config schedConfig) (*Sched, error) {
 		inner.Free()
 		cpu.Free()
 	})
-	if err := s.inTurn(func() error { s.fit(0); return nil }); err != nil {
+	if err := s.inTurn(func() error { return s.fit(0) }); err != nil {
 		s.Free()
 		return nil, err
 	}
@@ -83,17 +83,22 @@ func newSched(backends []*Backend, config schedConfig) (*Sched, error) {
 }
 
 // fit makes ggml's scheduler large enough for a graph of n tensors.
-func (s *Sched) fit(n int) {
+func (s *Sched) fit(n int) error {
 	const smallest = 256
-	if inner := s.scheduler; inner.size == 0 || inner.size < 2*n {
-		backends := make([]capi.Backend, len(s.backends))
-		for i, b := range s.backends {
-			backends[i] = b.backend
-		}
-		inner.Free()
-		inner.size = max(smallest, 2*n) // with room for the copies between backends
-		inner.Sched = capi.NewSched(backends, inner.size, s.parallel)
+	inner, size := s.scheduler, max(smallest, 2*n) // with room for the copies between backends
+	if inner.size >= size {
+		return nil
 	}
+	backends := make([]capi.Backend, len(s.backends))
+	for i, b := range s.backends {
+		backends[i] = b.backend
+	}
+	larger, err := capi.NewSched(backends, size, s.parallel)
+	if err == nil {
+		inner.Free()
+		inner.Sched, inner.size = larger, size
+	}
+	return err
 }
 
 // inTurn calls f with all the backends alive and locked.
@@ -311,7 +316,9 @@ func (s *Sched) schedule(plan *program.Plan, mems []capi.Mem, pins []int32, rese
 		return err
 	}
 	err = s.inTurn(func() error {
-		s.fit(plan.Len())
+		if err := s.fit(plan.Len()); err != nil {
+			return err
+		}
 		if err := attempt(true); err != nil || reserveOnly {
 			return err
 		}

@@ -42,6 +42,9 @@ func (c *Context) NewCSR(rows, cols int, rowPtr, colIdx []int, values []float32)
 	if len(values) != len(colIdx) {
 		return nil, newError(fault.New(ErrShape, "%d values for %d column indices", len(values), len(colIdx)))
 	}
+	if err := checkPatternRoom(min(rows, len(rowPtr)), cols, len(values)); err != nil {
+		return nil, newError(err)
+	}
 	p, order, err := csr.New(rows, cols, rowPtr, colIdx)
 	if err != nil {
 		return nil, newError(err)
@@ -95,7 +98,7 @@ func checkPatternRoom(rows, cols, nnz int) error {
 	if err := csr.CheckSize(rows, cols, nnz); err != nil {
 		return err
 	}
-	return room.Check(4 * (rows + 2*nnz))
+	return room.Check(4, rows+3*nnz) // a start for each row; a column, a value and a place in an order for each entry
 }
 
 // newSparse keeps its arguments.
@@ -317,7 +320,7 @@ type pattern struct {
 	load           sync.Once
 	rowPtr, colIdx *Tensor
 
-	flip    sync.Once
+	flip    sync.Mutex
 	flipped *pattern
 	reorder *permutation // from flipped's order to this one's; nil in the original
 }
@@ -332,15 +335,15 @@ func (p *pattern) tensors() (rowPtr, colIdx *Tensor) {
 
 // transposed returns the pattern of the transpose, whose own transpose is p again.
 func (p *pattern) transposed() (*pattern, error) {
-	if err := checkPatternRoom(p.Cols, p.Rows, 0); err != nil {
-		return nil, err
-	}
-	p.flip.Do(func() {
-		if p.flipped == nil {
-			t, from := p.Transpose()
-			p.flipped = &pattern{Pattern: t, store: p.store, flipped: p, reorder: &permutation{from: from, store: p.store}}
+	p.flip.Lock()
+	defer p.flip.Unlock()
+	if p.flipped == nil {
+		if err := checkPatternRoom(p.Cols, p.Rows, p.NNZ()); err != nil {
+			return nil, err
 		}
-	})
+		t, from := p.Transpose()
+		p.flipped = &pattern{Pattern: t, store: p.store, flipped: p, reorder: &permutation{from: from, store: p.store}}
+	}
 	return p.flipped, nil
 }
 

@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/ggml/ggml/internal/base/fault"
@@ -76,7 +77,7 @@ func (c *Context) newLeafWith(t Type, ne [4]int, data []byte) *Tensor {
 		return c.fail(err)
 	}
 	desc, err := capi.NewDesc(t.c(), ne)
-	if err != nil {
+	if err = cmp.Or(err, room.Check(nodeSize)); err != nil {
 		return c.fail(err)
 	}
 	c = c.self()

@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"unsafe"
@@ -163,8 +164,6 @@ func getAll[E element](t *Tensor, want capi.Type) ([]E, error) {
 	return v, nil
 }
 
-func checkHostRoom(size int) error { return room.Check(size) }
-
 // SetF32 copies v, which must have one value for each element, into an F32
 // tensor on any device (ggml_set_f32). Like all data access it goes in logical
 // order, whatever the strides.
@@ -273,7 +272,11 @@ func (t *Tensor) bytesFor(slice any, offset int) (data []byte, floats []float32,
 		return s, nil, nil
 	case []float32:
 		if data, fits = bytesOf(s), have == capi.F32 || half; half {
-			data, floats = bytesOf(make([]uint16, len(s))), s
+			bits, err := room.Make[uint16](len(s))
+			if err != nil {
+				return nil, nil, err
+			}
+			data, floats = bytesOf(bits), s
 		}
 	case []uint16:
 		data, fits = bytesOf(s), half
@@ -352,7 +355,7 @@ func (t *Tensor) SetI32Nd(i0, i1, i2, i3 int, value int32) error {
 
 // SetF32Scalar sets every element of an F32, F16 or BF16 tensor to value (ggml_tensor_set_f32_scalar).
 func (t *Tensor) SetF32Scalar(value float32) error {
-	if err := room.Check(t.Nelements() * TypeF32.Size()); err != nil {
+	if err := cmp.Or(t.check(), room.Check(t.Nelements(), f32Size)); err != nil {
 		return newError(err, t)
 	}
 	return t.SetData(slices.Repeat([]float32{value}, t.Nelements()), 0)
@@ -374,8 +377,11 @@ func (t *Tensor) combine(u *Tensor, f func(x, y float32) float32) ([]float32, er
 	if err != nil {
 		return nil, err
 	}
-	ys := make([]float32, len(xs))
-	if err := readAll(u, capi.F32, ys); err != nil {
+	ys, err := room.Make[float32](len(xs))
+	if err == nil {
+		err = readAll(u, capi.F32, ys)
+	}
+	if err != nil {
 		return nil, newError(err, t, u)
 	}
 	for i, y := range ys {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 )
 
 // DataLoader cuts a data set into batches.
@@ -54,6 +55,9 @@ func (c *Context) DataLoader(x, y *ggml.Tensor, batchSize int, opts ...LoaderOpt
 	if l.NBatches() == 0 {
 		return nil, fault.New(ggml.ErrShape, "ag.DataLoader: %d samples make no batch of %d; choose a size from 1 to %[1]d",
 			l.x.samples(), batchSize)
+	}
+	if err := room.Check(8, l.x.samples()); err != nil { // for the order of an epoch
+		return nil, err
 	}
 	return l, nil
 }
@@ -117,6 +121,9 @@ func (d *columns) samples() int { return d.shape[d.axis] }
 func (d *columns) gather(c *Context, batch []int) *ggml.Tensor {
 	shape := d.shape
 	shape[d.axis] = len(batch)
+	if err := room.Check(4, shape[0], shape[1], shape[2], shape[3]); err != nil {
+		return c.GGML().Fail(err)
+	}
 	switch {
 	case d.floats != nil:
 		return c.Tensor(pick(d.floats, d.samples(), batch), shape[:]...)

@@ -3,6 +3,7 @@ package ag
 import (
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 )
 
 // MSELoss returns the mean of the squared differences, over all elements. It ports ag_mse_loss.
@@ -61,7 +62,10 @@ func oneHot(labels *ggml.Tensor, classes int) ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	hot := make([]float32, len(ids)*classes)
+	hot, err := room.Make[float32](len(ids), classes)
+	if err != nil {
+		return nil, err
+	}
 	for i, id := range ids {
 		hot[i*classes+id] = 1
 	}
@@ -81,7 +85,10 @@ func checkIndices[T int32 | float32](read func() ([]T, error), limit int) ([]int
 	if err != nil {
 		return nil, err
 	}
-	ids := make([]int, len(values))
+	ids, err := room.Make[int](len(values))
+	if err != nil {
+		return nil, err
+	}
 	for i, v := range values {
 		if ids[i] = int(v); T(ids[i]) != v || ids[i] < 0 || ids[i] >= limit {
 			return nil, fault.New(ggml.ErrIndex, "entry %d is %v, not a whole number from 0 to %d", i, v, limit-1)

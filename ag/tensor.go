@@ -7,6 +7,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 )
 
 // Tensor returns a constant holding a copy of data, which lists one column
@@ -20,10 +21,13 @@ func (c *Context) Tensor(data []float32, shape ...int) *ggml.Tensor {
 // Indices returns an I32 constant: class labels or embedding ids, counted from 0.
 // Its shape is given as for [Context.Tensor].
 func (c *Context) Indices(ids []int, shape ...int) *ggml.Tensor {
-	narrow := make([]int32, len(ids))
+	narrow, err := room.Make[int32](len(ids))
+	if err != nil {
+		return c.GGML().Fail(err)
+	}
 	for i, id := range ids {
 		if id < 0 || id > math.MaxInt32 {
-			return c.fail(ggml.ErrIndex, "entry %d is %d", i, id)
+			return c.fail(ggml.ErrIndex, "entry %d is %d; an id or a label counts from 0, up to %d", i, id, math.MaxInt32)
 		}
 		narrow[i] = int32(id)
 	}
@@ -49,8 +53,12 @@ func (c *Context) UniformParam(limit float64, shape ...int) *ggml.Tensor {
 	if t.Err() != nil || limit == 0 {
 		return t
 	}
+	data, err := room.Make[float32](t.Nelements())
+	if err != nil {
+		t.Free()
+		return c.GGML().Fail(err)
+	}
 	random := c.random()
-	data := make([]float32, t.Nelements())
 	for i := range data {
 		data[i] = float32(limit * (2*random.Float64() - 1))
 	}

@@ -20,6 +20,9 @@ func init() { C.gg_guard_install() }
 
 // aborted turns an assertion caught by gg_guarded into an error of the given kind.
 func aborted(kind error, a *C.struct_gg_abort) error {
+	if a.out_of_memory {
+		return fault.New(fault.ErrNoMemory, "ggml could not allocate its own records")
+	}
 	message := C.GoString(&a.message[0])
 	if where, what, ok := strings.Cut(message, ": "); ok {
 		message = what + " (" + where[strings.LastIndexByte(where, '/')+1:] + ")"

@@ -2,6 +2,7 @@
 
 #include "guard.h"
 
+#include <errno.h>
 #include <ggml.h>
 #include <setjmp.h>
 #include <stdio.h>
@@ -16,6 +17,7 @@ static ggml_abort_callback_t          previous;
 
 static void on_abort(const char * message) {
     if (current != NULL) {
+        current->out->out_of_memory = errno == ENOMEM;
         snprintf(current->out->message, sizeof(current->out->message), "%s", message);
         _longjmp(current->point, 1);
     }
@@ -39,6 +41,7 @@ bool gg_guarded(void (*fn)(void *), void * arg, struct gg_abort * out) {
         return false;
     }
     current = &here;
+    errno   = 0;
     fn(arg);
     current = outer;
     return true;

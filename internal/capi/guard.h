@@ -5,7 +5,8 @@
 #include <stdbool.h>
 
 struct gg_abort {
-    char message[248];
+    char message[247];
+    bool out_of_memory; // an allocation had failed
 };
 
 // Installs the abort callback. Aborts outside gg_guarded still end the process.

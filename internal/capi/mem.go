@@ -32,6 +32,7 @@ import (
 	"unsafe"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 )
 
 // BufferType is a kind of memory that a device can allocate.
@@ -51,8 +52,24 @@ func (t BufferType) AllocSize(d *Desc) int {
 	return int(C.gg_alloc_size(t.p, C.enum_ggml_type(d.Type), C.int64_t(d.Ne[0]), C.size_t(d.NBytes())))
 }
 
-// Alloc returns the start of a new, uninitialised buffer.
+// Alloc returns the start of a new, uninitialised buffer, all of which the process has room to write.
 func (t BufferType) Alloc(size int) (Mem, error) {
+	if err := t.checkRoom(size); err != nil {
+		return Mem{}, err
+	}
+	return t.Reserve(size)
+}
+
+// checkRoom refuses host memory that malloc would promise, and that the kernel would kill the process for using.
+func (t BufferType) checkRoom(size int) error {
+	if !C.ggml_backend_buft_is_host(t.p) {
+		return nil
+	}
+	return room.CheckMapped(size)
+}
+
+// Reserve is Alloc for a buffer of which only a part may ever be written.
+func (t BufferType) Reserve(size int) (Mem, error) {
 	var m Mem
 	if err := watch(func() { m = memFromC(C.gg_alloc(t.p, C.size_t(max(size, 1)))) }); err != nil {
 		return Mem{}, err

@@ -131,6 +131,10 @@ func (p Program) AllocAll(t BufferType) (Buffer, error) {
 	if b.Nil() {
 		return b, fault.New(fault.ErrNoMemory, "the tensors do not fit in %s memory", t.Name())
 	}
+	if err := t.checkRoom(b.Size()); err != nil {
+		b.Free()
+		return Buffer{}, err
+	}
 	return b, nil
 }
 

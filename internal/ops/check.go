@@ -129,6 +129,11 @@ func checkLen(n int) error {
 	return nil
 }
 
+// argumentError is for a number, such as a rate, that says nothing of a shape.
+func argumentError(format string, args ...any) error {
+	return fault.Invalid(fault.ErrShape, format, args...)
+}
+
 func shapeError(format string, args ...any) error { return fault.New(fault.ErrShape, format, args...) }
 
 func typeError(format string, args ...any) error { return fault.New(fault.ErrType, format, args...) }

@@ -16,7 +16,7 @@ func (c *Call) maskFor(i, rowLen int, maxBias float32) error {
 	mask, nRows := c.In[i], c.In[0].Ne[1]
 	switch {
 	case mask == nil && maxBias > 0:
-		return shapeError("a positive maxBias needs a mask")
+		return argumentError("a positive maxBias needs a mask")
 	case mask == nil:
 		return nil
 	case mask.Ne[0] != rowLen || mask.Ne[1] < nRows:
@@ -49,7 +49,7 @@ func checkRope(c *Call) error {
 		// The kernel reads a factor for every pair of the row, also past nDims.
 		return shapeError("factors has %d elements, but needs %d", factors.Ne[0], nDims/2)
 	case !(c.Floats[0] > 0 && c.Floats[1] > 0):
-		return shapeError("FreqBase and FreqScale must be positive; start from DefaultRopeParams")
+		return argumentError("FreqBase and FreqScale must be positive; start from DefaultRopeParams")
 	}
 	switch mode := c.Ints[1]; mode {
 	case ropeNormal, ropeNeox:

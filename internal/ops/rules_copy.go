@@ -153,7 +153,7 @@ func checkDiag(c *Call) error {
 func checkArange(c *Call) error {
 	start, stop, step := c.Floats[0], c.Floats[1], c.Floats[2]
 	if n := (stop - start) / step; !(step > 0 && n > 0 && n < math.MaxInt32) {
-		return shapeError("steps of %g must rise from %g to %g, and number fewer than %d", step, start, stop, math.MaxInt32)
+		return argumentError("steps of %g must rise from %g to %g, and number fewer than %d", step, start, stop, math.MaxInt32)
 	}
 	return nil
 }

@@ -52,7 +52,7 @@ func checkAdd1(c *Call) error { return first(c.secondType(), c.hasLen(1, 1)) }
 
 func checkClamp(c *Call) error {
 	if low, high := c.Floats[0], c.Floats[1]; !(low <= high) {
-		return shapeError("the range from %g to %g is empty", low, high)
+		return argumentError("the range from %g to %g is empty", low, high)
 	}
 	return nil
 }
@@ -73,7 +73,7 @@ func checkGlu(c *Call) error {
 
 func notNegative(name string, v float32) error {
 	if !(v >= 0) {
-		return shapeError("%s is %g, but must be 0 or more", name, v)
+		return argumentError("%s is %g, but must be 0 or more", name, v)
 	}
 	return nil
 }

@@ -7,7 +7,7 @@ import "github.com/ggml/ggml/internal/capi"
 
 func checkDropout(c *Call) error {
 	if rate := c.Floats[0]; !(rate >= 0 && rate < 1) {
-		return shapeError("rate is %g, but must be at least 0 and below 1", rate)
+		return argumentError("rate is %g, but must be at least 0 and below 1", rate)
 	}
 	return c.hasLen(1, 1)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 )
 
 // MaxSize bounds a matrix's rows, its columns and its stored entries.
@@ -87,11 +88,17 @@ func FromCOO(rows, cols int, rowIdx, colIdx []int, values []float32) (*Pattern, 
 // FromDense keeps the entries of a row-major matrix whose magnitude exceeds
 // threshold. It keeps NaNs too, rather than turn them into zeros.
 func FromDense(rows, cols int, dense []float32, threshold float32) (*Pattern, []float32, error) {
-	if err := CheckSize(rows, cols, 0); err != nil {
+	nnz := 0
+	for _, v := range dense {
+		if dropped := max(v, -v) <= threshold; !dropped {
+			nnz++
+		}
+	}
+	if err := cmp.Or(CheckSize(rows, cols, nnz), room.Check(4, rows+2*nnz)); err != nil {
 		return nil, nil, err
 	}
-	p := &Pattern{Rows: rows, Cols: cols, RowPtr: make([]int32, rows+1)}
-	var values []float32
+	p := &Pattern{rows, cols, make([]int32, rows+1), make([]int32, 0, nnz)}
+	values := make([]float32, 0, nnz)
 	for r := range rows {
 		for c, v := range dense[r*cols : (r+1)*cols] {
 			if max(v, -v) <= threshold {
@@ -101,7 +108,7 @@ func FromDense(rows, cols int, dense []float32, threshold float32) (*Pattern, []
 		}
 		p.RowPtr[r+1] = int32(len(values))
 	}
-	return p, values, CheckSize(rows, cols, len(values))
+	return p, values, nil
 }
 
 // Diagonal returns the pattern of the n x n identity, for an n that CheckSize allows.

@@ -29,8 +29,20 @@ func Make[E any](counts ...int) ([]E, error) {
 // The product may overflow. A negative factor is ErrShape.
 func Check(factors ...int) error { return check(product(factors), true) }
 
-// CheckMapped is Check for size bytes that C has mapped and that are about to be written.
+// CheckMapped is Check for size bytes that C maps and that are about to be written.
 func CheckMapped(size int) error { return check(size, false) }
+
+// CheckReserved returns ErrNoMemory unless C can map size bytes, of which it will write few.
+func CheckReserved(size int) error {
+	if size >= askEvery && !canMap(size+headroom) {
+		return errAddressSpace(size)
+	}
+	return nil
+}
+
+func errAddressSpace(size int) error {
+	return fault.New(fault.ErrNoMemory, "this needs %s, which is more address space than the process may take", amount(size))
+}
 
 // product returns -1 if a factor is negative, and math.MaxInt if it overflows.
 func product(factors []int) int {
@@ -84,8 +96,8 @@ func ask(size int, onHeap bool, idle int) error {
 		return fault.New(fault.ErrNoMemory, "this needs %s, and %s has %s left", amount(size), left.of, amount(left.bytes))
 	}
 	// The idle space may be in pieces, so only half of it counts.
-	if onHeap && size > idle/2 && !canMap(size+size/256+headroom) {
-		return fault.New(fault.ErrNoMemory, "this needs %s, which is more address space than the process may take", amount(size))
+	if onHeap && max(size, askEvery) > idle/2 && !canMap(size+size/256+headroom) {
+		return errAddressSpace(size)
 	}
 	return nil
 }

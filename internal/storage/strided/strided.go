@@ -4,6 +4,7 @@ package strided
 import (
 	"iter"
 
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
 )
 
@@ -92,6 +93,9 @@ func fetch(mem capi.Mem, d *capi.Desc) ([]byte, error) {
 	if mem.Host {
 		return mem.Bytes(d.NBytes()), nil
 	}
-	extent := make([]byte, d.NBytes())
+	extent, err := room.Make[byte](d.NBytes())
+	if err != nil {
+		return nil, err
+	}
 	return extent, mem.Read(extent)
 }

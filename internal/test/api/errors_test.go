@@ -2,6 +2,9 @@ package api
 
 import (
 	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"runtime"
 	"testing"
 
@@ -9,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/ag"
+	"github.com/ggml/ggml/internal/test/testenv"
 )
 
 // https://github.com/ggml-org/ggml/issues/123
@@ -92,4 +97,54 @@ func TestThreadsFollowGOMAXPROCS(t *testing.T) {
 		runtime.GOMAXPROCS(n)
 		assert.Equal(t, n, ggml.GetNThreads())
 	}
+}
+
+func TestBadArgumentsAreNotBlamedOnShapesOrFreeing(t *testing.T) {
+	w := pooledWorkbench(t)
+	x := w.vector(1, 2)
+	for want, c := range map[string]struct{ err, kind error }{
+		"the tensor b is nil":          {w.Add(x, nil).Err(), ggml.ErrFreed},
+		"the backend is nil":           {x.Place(nil), ggml.ErrFreed},
+		"eps is -1":                    {w.Norm(x, -1).Err(), ggml.ErrShape},
+		"the range from 1 to 0":        {w.Clamp(x, 1, 0).Err(), ggml.ErrShape},
+		"the size -1 is negative":      {errorOf(ggml.Init(-1)), ggml.ErrShape},
+		"the order 0 is neither RowMa": {errorOf(x.ToMatrix(0)), ggml.ErrShape},
+	} {
+		require.ErrorIs(t, c.err, c.kind)
+		require.ErrorContains(t, c.err, "invalid argument: "+want)
+		assert.NotContains(t, c.err.Error(), c.kind.Error())
+	}
+}
+
+func TestMistakesInAgNameTheUsersCall(t *testing.T) {
+	c, err := ag.New()
+	require.NoError(t, err)
+	defer c.Free()
+	x := c.Tensor(make([]float32, 6), 2, 3)
+	for want, result := range map[string]*ggml.Tensor{
+		"MatMul":            c.MatMul(x, x),
+		"Add":               c.Add(x, c.Transpose(x)),
+		"Reshape":           c.Reshape(x, 4, 4),
+		"Indices":           c.Indices([]int{-1}),
+		"Tensor":            c.Tensor(nil, 2, 2),
+		"Softmax":           c.Softmax(nil),
+		"MSELoss":           c.MSELoss(x, c.Transpose(x)),
+		"Linear":            c.Linear(0, 2, ag.Relu).W,
+		"Linear.Forward":    c.Sequential(ag.Func(c.Relu), c.Linear(5, 2, ag.Relu)).Forward(x),
+		"Embedding.Forward": c.Embedding(3, 2).Forward(c.Tensor([]float32{7})),
+	} {
+		e, ok := errors.AsType[*ggml.Error](c.Relu(result).Err())
+		require.True(t, ok, want)
+		assert.Equal(t, want, e.Op)
+		assert.Equal(t, "errors_test.go", filepath.Base(e.File))
+	}
+}
+
+func TestBuildingWithoutCgoSaysThatItIsNeeded(t *testing.T) {
+	build := exec.CommandContext(t.Context(), "go", "build", ".", "./nn")
+	build.Dir, build.Env = testenv.Root(t), append(os.Environ(), "CGO_ENABLED=0")
+	out, err := build.CombinedOutput()
+	require.Error(t, err)
+	assert.Contains(t, string(out), "needs cgo")
+	assert.NotContains(t, string(out), "undefined")
 }
