@@ -17,7 +17,8 @@ func LibraryPath() string { return capi.LibraryPath() }
 
 // SetLogger sends the messages of ggml, which has one log for the whole
 // process, to l (ggml_log_set_r). With nil they are dropped, as they are at the
-// start (ggml_log_set_default). The logger must not call this package.
+// start (ggml_log_set_default). This package's own warnings go to l too, or with
+// nil to [slog.Default]. The logger must not call this package.
 func SetLogger(l *slog.Logger) { capi.SetLogger(l) }
 
 var defaultThreads atomic.Int64

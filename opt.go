@@ -137,26 +137,29 @@ func OptInit(s *Sched, lossType OptLossType, optimizer OptOptimizerType, period 
 	o := &Opt{
 		sched: s, lossType: lossType, optimizer: optimizer, period: period,
 		static:   c != nil || inputs != nil || outputs != nil,
-		rule:     updateRule{optimizerConfig: config.optimizerConfig, adam: optimizer == OptOptimizerTypeAdamW},
 		shuffler: fit.NewShuffler(config.seed), nodes: newUnbounded(), state: make(map[*node]optParamState), store: newStaticState(),
 	}
-	if err := o.open(c, inputs, outputs); err != nil {
+	if err := o.open(config.optimizerConfig, c, inputs, outputs); err != nil {
 		o.release()
 		return nil, newError(err)
 	}
 	return o, nil
 }
 
-func (o *Opt) open(c *Context, inputs, outputs *Tensor) error {
+func (o *Opt) open(config optimizerConfig, c *Context, inputs, outputs *Tensor) error {
 	switch {
 	case o.lossType < OptLossTypeMean || o.lossType > OptLossTypeMSE:
 		return fault.New(ErrUnsupported, "%d is not a loss type", o.lossType)
 	case o.optimizer != OptOptimizerTypeAdamW && o.optimizer != OptOptimizerTypeSGD:
 		return fault.New(ErrUnsupported, "%d is not an optimizer type", o.optimizer)
-	case o.optimizer == OptOptimizerTypeAdamW && o.rule.momentum != 0:
+	case o.optimizer == OptOptimizerTypeAdamW && config.momentum != 0:
 		return fault.New(ErrUnsupported, "Momentum is for SGD; AdamW takes Betas")
 	case o.period < 1:
-		return fault.New(ErrShape, "the period is %d and must be at least 1", o.period)
+		return fault.Invalid(ErrShape, "the period is %d and must be at least 1", o.period)
+	case o.optimizer == OptOptimizerTypeAdamW:
+		o.rule = newAdamRule(config)
+	default:
+		o.rule = newSGDRule(config)
 	}
 	if err := cmp.Or(o.sched.check(), o.rule.check()); err != nil || !o.static {
 		return err
@@ -254,8 +257,8 @@ func (o *Opt) Labels() *Tensor { return o.tensor(func(*optModel) *Tensor { retur
 // Loss returns the last batch's loss (ggml_opt_loss). A mean is divided by the period.
 func (o *Opt) Loss() *Tensor { return o.tensor(func(m *optModel) *Tensor { return m.loss }) }
 
-// Pred returns the I32 class predicted for each row of outputs, or nil unless
-// the loss is cross-entropy (ggml_opt_pred).
+// Pred returns the I32 class predicted for each row of outputs, or nil unless the
+// loss is cross-entropy (ggml_opt_pred). Of a tie it takes the last, as [Context.Argmax] does.
 func (o *Opt) Pred() *Tensor { return o.tensor(func(m *optModel) *Tensor { return m.pred }) }
 
 // Ncorrect returns the I64 count of right predictions in the last batch, or nil

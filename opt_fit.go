@@ -3,6 +3,7 @@ package ggml
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"math"
@@ -118,6 +119,27 @@ type OptEpochLog struct {
 	ValLoss, ValAccuracy     float64
 }
 
+// optEpochJSON is an OptEpochLog whose figures JSON can hold.
+type optEpochJSON struct {
+	Epoch                                          int
+	TrainLoss, TrainAccuracy, ValLoss, ValAccuracy fit.Figure
+}
+
+// MarshalJSON writes the fields, with null for a figure that is not finite.
+func (l OptEpochLog) MarshalJSON() ([]byte, error) {
+	return json.Marshal(optEpochJSON{l.Epoch, fit.Figure(l.TrainLoss), fit.Figure(l.TrainAccuracy), fit.Figure(l.ValLoss), fit.Figure(l.ValAccuracy)})
+}
+
+// UnmarshalJSON undoes MarshalJSON, with NaN for null.
+func (l *OptEpochLog) UnmarshalJSON(text []byte) error {
+	var j optEpochJSON
+	if err := json.Unmarshal(text, &j); err != nil {
+		return err
+	}
+	*l = OptEpochLog{j.Epoch, float64(j.TrainLoss), float64(j.TrainAccuracy), float64(j.ValLoss), float64(j.ValAccuracy)}
+	return nil
+}
+
 // Fit trains for up to nEpoch passes over d, and returns the log of each that
 // it finished, also with an error. It stops between batches once ctx is done.
 //
@@ -149,9 +171,9 @@ func (r *optRun) plan(ctx context.Context, d *OptDataset, valSplit float32) erro
 	case err != nil:
 		return err
 	case r.NEpoch < 0:
-		return fault.New(ErrShape, "%d epochs", r.NEpoch)
+		return fault.Invalid(ErrShape, "there cannot be %d epochs", r.NEpoch)
 	case !(valSplit >= 0 && valSplit < 1):
-		return fault.New(ErrShape, "the validation split is %v and must lie in [0, 1)", valSplit)
+		return fault.Invalid(ErrShape, "the validation split is %v and must lie in [0, 1)", valSplit)
 	}
 	n := d.Ndata()
 	stepSize := size * min(r.Opt.period, n+1)
@@ -346,7 +368,7 @@ func ScheduleReduceOnPlateau(monitor OptMonitor, factor float64, patience int, m
 func ScheduleStepDecay(stepSize int, gamma float64) OptCallback {
 	return OptCallback{OnEpochBegin: func(s *OptFitState) error {
 		if stepSize < 1 {
-			return fault.New(ErrShape, "the step size is %d and must be at least 1", stepSize)
+			return fault.Invalid(ErrShape, "the step size is %d and must be at least 1", stepSize)
 		}
 		done := s.Epoch - 1
 		return s.Opt.SetLR(fit.StepDecay(s.Opt.LR(), gamma, stepSize, max(done-1, 0), done))
@@ -364,7 +386,7 @@ func ScheduleCosineDecay(etaMin float64, tMax int) OptCallback {
 			length = s.NEpoch
 		}
 		if length == 0 {
-			return fault.New(ErrShape, "the cosine schedule has no epochs; give tMax -1 for those of the fit")
+			return fault.Invalid(ErrShape, "the cosine schedule has no epochs; give tMax -1 for those of the fit")
 		}
 		if s.Epoch == 1 {
 			etaMax = s.Opt.LR()

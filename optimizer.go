@@ -28,25 +28,32 @@ type Optimizer struct {
 // OptimizerOption configures [NewAdam] or [NewSGD].
 type OptimizerOption func(*optimizerConfig)
 
-type optimizerConfig struct{ rate, beta1, beta2, epsilon, decay, momentum float64 }
+type optimizerConfig struct {
+	rate, beta1, beta2, epsilon, decay, momentum float64
+
+	adamOnly string // the last option given that only Adam takes
+}
 
 // LearningRate sets the step size: 0.001 for Adam and 0.01 for SGD by default.
 func LearningRate(rate float64) OptimizerOption { return func(c *optimizerConfig) { c.rate = rate } }
 
 // Betas sets how slowly Adam's first and second moments decay: 0.9 and 0.999 by default.
+// SGD has no use for it, and logs a warning: see [SetLogger].
 func Betas(beta1, beta2 float64) OptimizerOption {
-	return func(c *optimizerConfig) { c.beta1, c.beta2 = beta1, beta2 }
+	return func(c *optimizerConfig) { c.beta1, c.beta2, c.adamOnly = beta1, beta2, "Betas" }
 }
 
 // Epsilon sets what Adam adds to its denominator: 1e-8 by default.
+// SGD has no use for it, and logs a warning: see [SetLogger].
 func Epsilon(epsilon float64) OptimizerOption {
-	return func(c *optimizerConfig) { c.epsilon = epsilon }
+	return func(c *optimizerConfig) { c.epsilon, c.adamOnly = epsilon, "Epsilon" }
 }
 
 // WeightDecay shrinks each parameter by rate × decay of itself at each step, apart from its gradient, as AdamW does.
 func WeightDecay(decay float64) OptimizerOption { return func(c *optimizerConfig) { c.decay = decay } }
 
 // Momentum makes SGD step along a velocity, which becomes momentum × velocity + gradient at each step.
+// [NewAdam] has no use for it, and logs a warning: see [SetLogger].
 func Momentum(momentum float64) OptimizerOption {
 	return func(c *optimizerConfig) { c.momentum = momentum }
 }
@@ -61,7 +68,7 @@ func (c *optimizerConfig) check() error {
 	}
 	for _, l := range limits {
 		if inRange := l.value >= 0 && l.value < l.below; !inRange {
-			return fault.New(ErrShape, "the %s is %g; it must be at least 0 and below %.3g", l.name, l.value, l.below)
+			return fault.Invalid(ErrShape, "the %s is %g; it must be at least 0 and below %.3g", l.name, l.value, l.below)
 		}
 	}
 	return nil
@@ -76,6 +83,20 @@ type updateRule struct {
 	optimizerConfig
 	adam  bool
 	steps int // taken so far
+}
+
+func newAdamRule(config optimizerConfig) updateRule {
+	if config.momentum != 0 {
+		capi.Warn("ggml: Adam ignores the option Momentum, which is for SGD; its own is the first of Betas")
+	}
+	return updateRule{optimizerConfig: config, adam: true}
+}
+
+func newSGDRule(config optimizerConfig) updateRule {
+	if config.adamOnly != "" {
+		capi.Warn("ggml: SGD ignores the option " + config.adamOnly + ", which is for Adam")
+	}
+	return updateRule{optimizerConfig: config}
 }
 
 // nStates returns how many tensors the rule keeps for each parameter: Adam's two moments, SGD's velocity, or none.
@@ -131,13 +152,15 @@ func (r *updateRule) build(c *Context, param, grad *node, state []*Tensor, setti
 }
 
 // NewAdam returns the Adam optimizer of Kingma and Ba over tensors marked with [Tensor.SetParam].
+// It ignores [Momentum], with a warning in the log.
 func NewAdam(params []*Tensor, opts ...OptimizerOption) (*Optimizer, error) {
-	return newOptimizer(updateRule{optimizerConfig: configure(adamDefaults, opts), adam: true}, params)
+	return newOptimizer(newAdamRule(configure(adamDefaults, opts)), params)
 }
 
 // NewSGD returns stochastic gradient descent over tensors marked with [Tensor.SetParam].
+// It ignores [Betas] and [Epsilon], with a warning in the log.
 func NewSGD(params []*Tensor, opts ...OptimizerOption) (*Optimizer, error) {
-	return newOptimizer(updateRule{optimizerConfig: configure(optimizerConfig{rate: 1e-2}, opts)}, params)
+	return newOptimizer(newSGDRule(configure(optimizerConfig{rate: 1e-2}, opts)), params)
 }
 
 func newOptimizer(rule updateRule, params []*Tensor) (*Optimizer, error) {
@@ -146,7 +169,7 @@ func newOptimizer(rule updateRule, params []*Tensor) (*Optimizer, error) {
 		return nil, newError(err)
 	}
 	if len(params) == 0 {
-		return nil, newError(fault.New(ErrShape, "there are no parameters"))
+		return nil, newError(fault.Invalid(ErrShape, "there are no parameters"))
 	}
 	for _, p := range params {
 		err := p.locked(func() error {
@@ -303,7 +326,9 @@ func (o *Optimizer) stepStatic(gradOf func(*Tensor) (*node, error)) error {
 	if err != nil {
 		return err
 	}
-	for _, ch := range changes {
+	// No device starts until all are ready, so that a lack of memory changes nothing.
+	graphs := make([]*Graph, len(changes))
+	for i, ch := range changes {
 		g, err := c.newGraph(ch.writers, func(n *node) bool { return n.ctx != c })
 		if err != nil {
 			return err
@@ -315,7 +340,10 @@ func (o *Optimizer) stepStatic(gradOf func(*Tensor) (*node, error)) error {
 				}
 			}
 		}
-		if err := ch.home.compute(context.Background(), g, true); err != nil {
+		graphs[i] = g
+	}
+	for i, ch := range changes {
+		if err := ch.home.compute(context.Background(), graphs[i], true); err != nil {
 			return err
 		}
 	}
@@ -402,7 +430,7 @@ func (o *Optimizer) Steps() (n int) {
 func (o *Optimizer) SetSteps(n int) error {
 	return newError(o.locked(func() error {
 		if n < 0 {
-			return fault.New(ErrShape, "%d steps", n)
+			return fault.Invalid(ErrShape, "the number of steps cannot be %d", n)
 		}
 		o.rule.steps = n
 		return nil

@@ -7,6 +7,7 @@ extern void ggGoLog(int level, char * text, void * unused);
 import "C"
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"strings"
@@ -26,6 +27,10 @@ func Logger() *slog.Logger {
 	}
 	return slog.New(slog.DiscardHandler)
 }
+
+// Warn reports a mistake in the user's program. That must not be dropped, so
+// without a logger it goes to the program's default one.
+func Warn(message string) { cmp.Or(logger.Load(), slog.Default()).Warn(message) }
 
 func installLogger() { C.ggml_log_set(C.ggml_log_callback(C.ggGoLog), nil) }
 
