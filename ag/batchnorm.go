@@ -1,8 +1,6 @@
 package ag
 
 import (
-	"slices"
-
 	"github.com/ggml/ggml"
 )
 
@@ -11,7 +9,7 @@ import (
 type BatchNorm struct {
 	Gamma, Beta *ggml.Tensor
 	// The running averages of the batch means and biased variances, which
-	// evaluation uses. Save them with the parameters.
+	// evaluation uses. They are its [Stateful] state.
 	RunningMean, RunningVar *ggml.Tensor
 
 	c                 *Context
@@ -46,16 +44,23 @@ func (c *Context) BatchNorm(features int, opts ...BatchNormOption) *BatchNorm {
 		n.Beta = c.fail(ggml.ErrUnsupported, "batch normalisation needs a positive epsilon, a momentum from 0 to 1 "+
 			"and an axis from 0 to 3, not %v, %v and %d", n.epsilon, n.momentum, n.axis)
 	}
-	if n.Beta.Err() != nil {
-		n.Gamma, n.RunningMean, n.RunningVar = n.Beta, n.Beta, n.Beta
+	values, err := n.Beta.GetF32()
+	if err != nil {
+		n.Gamma = c.GGML().Fail(err)
+		n.RunningMean, n.RunningVar = n.Gamma, n.Gamma
 		return n
 	}
-	ones := slices.Repeat([]float32{1}, features)
-	n.Gamma, n.RunningMean, n.RunningVar = c.Param(ones), c.Tensor(make([]float32, features)), c.Tensor(ones)
+	n.RunningMean = c.Tensor(values)
+	for i := range values {
+		values[i] = 1
+	}
+	n.Gamma, n.RunningVar = c.Param(values), c.Tensor(values)
+	c.remember(n)
 	return n
 }
 
 // Forward normalises x. In training it also updates the running statistics.
+// A single value of each feature has no variance, so it is treated as in evaluation.
 func (n *BatchNorm) Forward(x *ggml.Tensor) *ggml.Tensor {
 	n = orZero(n)
 	c, g := n.c, n.c.GGML()
@@ -70,12 +75,13 @@ func (n *BatchNorm) Forward(x *ggml.Tensor) *ggml.Tensor {
 	along[n.axis] = features
 	spread := func(v *ggml.Tensor) *ggml.Tensor { return c.reshape(v, along[0], along[1], along[2], along[3]) }
 
+	byBatch := n.Training() && x.Nelements() > features
 	mean, variance := n.RunningMean, n.RunningVar
-	if n.Training() {
+	if byBatch {
 		mean = n.average(x)
 	}
 	centred := c.Sub(x, spread(mean))
-	if n.Training() {
+	if byBatch {
 		variance = n.average(g.Sqr(centred))
 		centred = c.unless(n.track(n.RunningMean, mean), centred)
 		centred = c.unless(n.track(n.RunningVar, variance), centred)
@@ -105,6 +111,11 @@ func (n *BatchNorm) track(running, batch *ggml.Tensor) error {
 // Parameters returns gamma and beta.
 func (n *BatchNorm) Parameters() Params {
 	return Params{{"gamma", orZero(n).Gamma}, {"beta", orZero(n).Beta}}
+}
+
+// State returns running_mean and running_var.
+func (n *BatchNorm) State() Params {
+	return Params{{"running_mean", orZero(n).RunningMean}, {"running_var", orZero(n).RunningVar}}
 }
 
 // SetTraining switches between training and evaluation.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"weak"
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
@@ -17,6 +18,7 @@ type Context struct {
 	owned   bool // whether Free frees the backend
 	source  rand.PCG
 	dtype   ggml.Type
+	norms   []weak.Pointer[BatchNorm] // for StateOf
 }
 
 // An Option configures [New].
@@ -124,6 +126,20 @@ func (c *Context) SetSeed(seed uint64) {
 	if c != nil {
 		c.source.Seed(seed, seed^0x9e3779b97f4a7c15)
 	}
+}
+
+// Noise returns a constant drawn from the standard normal distribution, with a
+// shape as for [Context.Tensor]. It follows the context's seed, as dropout does.
+func (c *Context) Noise(shape ...int) *ggml.Tensor {
+	t, random := c.newTensor(ggml.TypeF32, 1, shape), c.random()
+	values, err := t.GetF32()
+	if err != nil {
+		return c.GGML().Fail(err)
+	}
+	for i := range values {
+		values[i] = float32(random.NormFloat64())
+	}
+	return c.unless(t.SetF32(values), t)
 }
 
 func (c *Context) random() *rand.Rand {

@@ -83,9 +83,12 @@ func LRSchedulerCosine(optimizer *ggml.Optimizer, period int, minRate float64, r
 // Step advances the schedule, usually once an epoch, and returns the rate that it set.
 func (s *LRScheduler) Step() (float64, error) {
 	if s == nil || s.rate == nil {
-		return 0, fault.New(ggml.ErrFreed, "ag.LRScheduler.Step: the scheduler was not made by a constructor")
+		return 0, fault.Invalid(ggml.ErrFreed, "ag.LRScheduler.Step: the scheduler was not made by a constructor")
 	}
-	s.steps++
-	rate := s.rate(s.steps)
-	return rate, s.optimizer.SetLR(rate)
+	rate := s.rate(s.steps + 1)
+	err := s.optimizer.SetLR(rate)
+	if err == nil {
+		s.steps++
+	}
+	return rate, err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -14,6 +15,9 @@ import (
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/training"
 )
+
+// ErrDiverged reports that a loss or its gradient stopped being finite.
+var ErrDiverged = training.ErrDiverged
 
 // A DPOption configures [DPTrain].
 type DPOption func(*dpSettings)
@@ -45,7 +49,8 @@ func DPProgress(report func(iteration int, loss float64)) DPOption {
 // loss concurrently; their gradients are averaged for one step of Adam.
 //
 // It returns the first context's replica and the mean loss of each iteration.
-// If ctx ends early, they are returned with its error. Running statistics are not
+// If ctx ends early or an iteration fails, as with [ErrDiverged], they are returned
+// with the error, as the iteration before left them. Running statistics are not
 // shared between replicas. It ports dp_train.
 func DPTrain[M Layer, S any](ctx context.Context, contexts []*Context, makeModel func(*Context) M,
 	data []S, loss func(c *Context, model M, sample S) *ggml.Tensor, opts ...DPOption,
@@ -75,7 +80,9 @@ func DPTrain[M Layer, S any](ctx context.Context, contexts []*Context, makeModel
 	}
 	defer optimizer.Free()
 
-	step := training.Step{Context: contexts[0].GGML(), Optimizer: optimizer, Params: group[0].params, MaxNorm: s.maxNorm}
+	state := training.NewSnapshot(contexts[0].GGML(), contexts[0].StateOf(model).Tensors())
+	defer state.Free()
+	step := training.Step{Context: contexts[0].GGML(), Optimizer: optimizer, Params: group[0].params, State: state, MaxNorm: s.maxNorm}
 	for iteration := range s.iterations {
 		if err := cmp.Or(ctx.Err(), group.broadcast()); err != nil {
 			return model, losses, err
@@ -102,7 +109,7 @@ type replica struct {
 	grads  [][]float32 // nil for a parameter that the loss did not reach
 }
 
-// keep reads the loss and its gradients.
+// keep reads the loss and its gradients, which must be finite.
 func (r *replica) keep(loss *ggml.Tensor, grads ggml.Gradients) (err error) {
 	r.grads = make([][]float32, len(r.params))
 	for i, p := range r.params {
@@ -112,7 +119,13 @@ func (r *replica) keep(loss *ggml.Tensor, grads ggml.Gradients) (err error) {
 			}
 		}
 	}
-	r.loss, err = r.c.Item(loss)
+	if r.loss, err = r.c.Item(loss); err != nil {
+		return err
+	}
+	finite, err := training.AllFinite(r.c.GGML(), append(slices.Collect(maps.Values(grads)), loss))
+	if err == nil && !finite {
+		return ErrDiverged
+	}
 	return err
 }
 
@@ -152,6 +165,7 @@ func (group replicas) train(step training.Step, lossOf func(replica int) *ggml.T
 		}
 	}
 	var others sync.WaitGroup
+	defer others.Wait() // should the first loss panic
 	for i := 1; i < len(group); i++ {
 		others.Go(func() {
 			loss := lossOf(i)

@@ -1,16 +1,23 @@
-// Package training holds what packages ag and nn share: the training step.
+// Package training holds what packages ag and nn share: the training step,
+// snapshots of tensors, and the reading and writing of checkpoints.
 package training
 
 import (
+	"errors"
+
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
 )
+
+// ErrDiverged reports that the loss stopped being finite.
+var ErrDiverged = errors.New("the loss is no longer finite: lower the learning rate or scale the data")
 
 // A Step updates the parameters of a dynamic context from one batch.
 type Step struct {
 	Context   *ggml.Context
 	Optimizer *ggml.Optimizer
 	Params    []*ggml.Tensor // those of the optimizer that are to change
+	State     *Snapshot      // of what the forward pass changes, such as running statistics
 
 	// Exchange, if set, stands between the gradients and the update: it is where
 	// replicas combine theirs. It is called also when the step has failed, so that
@@ -21,10 +28,24 @@ type Step struct {
 	MaxNorm float32
 }
 
-// Run takes the step for the loss that forward builds.
-func (s *Step) Run(forward func() (*ggml.Tensor, error)) error {
+// Run takes the step for the loss that forward builds. If it fails, or forward
+// panics, the parameters, the state and the optimizer are as they were.
+func (s *Step) Run(forward func() (*ggml.Tensor, error)) (err error) {
+	err = s.State.mark()
+	marked, taken := err == nil, false
+	defer func() {
+		if marked && !taken {
+			if lost := s.State.Restore(); lost != nil {
+				err = errors.Join(err, lost)
+			}
+		}
+	}()
+
+	var loss *ggml.Tensor
 	var grads ggml.Gradients
-	loss, err := forward()
+	if err == nil {
+		loss, err = forward()
+	}
 	if err == nil {
 		grads, err = Gradients(loss, s.Params)
 	}
@@ -37,7 +58,9 @@ func (s *Step) Run(forward func() (*ggml.Tensor, error)) error {
 	if s.MaxNorm != 0 {
 		Clip(s.Context, s.Params, grads, s.MaxNorm)
 	}
-	return s.Optimizer.StepWith(grads)
+	err = s.Optimizer.StepWith(grads)
+	taken = err == nil
+	return err
 }
 
 // Gradients returns the gradients of loss for those of params that it depends
@@ -54,24 +77,29 @@ func Gradients(loss *ggml.Tensor, params []*ggml.Tensor) (ggml.Gradients, error)
 // Euclidean norm of at most maxNorm. It returns the norm that they had.
 func Clip(c *ggml.Context, params []*ggml.Tensor, grads ggml.Gradients, maxNorm float32) *ggml.Tensor {
 	zero := c.NewTensor1D(ggml.TypeF32, 1)
-	squares := zero
-	for _, p := range params {
-		if grad, ok := grads[p]; ok {
-			if !grad.IsContiguous() {
-				grads[p] = c.Cont(grad)
+	sumOf := func(term func(grad *ggml.Tensor) *ggml.Tensor) *ggml.Tensor {
+		sum := zero
+		for _, p := range params {
+			if grad, ok := grads[p]; ok {
+				if !grad.IsContiguous() {
+					grads[p] = c.Cont(grad)
+				}
+				sum = c.Add(sum, c.Sum(term(grads[p])))
 			}
-			squares = c.Add(squares, c.Sum(c.Sqr(grads[p])))
 		}
+		return sum
 	}
-	norm := c.Sqrt(squares)
+	// Squares overflow from 2e19 on, so larger gradients are measured in a larger unit. Usually it is 1.
+	unit := c.Clamp(c.Scale(sumOf(c.Abs), 0x1p-50), 1, 0x1p90)
+	length := c.Sqrt(sumOf(func(grad *ggml.Tensor) *ggml.Tensor { return c.Sqr(c.Div(grad, unit)) }))
 	if !(maxNorm > 0) {
-		norm = c.Fail(fault.New(ggml.ErrUnsupported, "the largest norm must be positive, not %v", maxNorm))
+		length = c.Fail(fault.New(ggml.ErrUnsupported, "the largest norm must be positive, not %v", maxNorm))
 	}
-	factor := c.Clamp(c.Div(c.ScaleBias(zero, 1, maxNorm), c.ScaleBias(norm, 1, 1e-6)), 0, 1)
+	factor := c.Clamp(c.Div(c.Div(c.ScaleBias(zero, 1, maxNorm), unit), c.ScaleBias(length, 1, 1e-6)), 0, 1)
 	for _, p := range params {
 		if grad, ok := grads[p]; ok {
 			grads[p] = c.Mul(grad, factor)
 		}
 	}
-	return norm
+	return c.Mul(length, unit)
 }
