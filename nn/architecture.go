@@ -2,15 +2,13 @@ package nn
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/gguf"
 	"github.com/ggml/ggml/internal/base/fault"
 )
-
-// maxSavedNodes bounds the graph that a checkpoint may describe.
-const maxSavedNodes = 10_000
 
 // savedGraph is an architecture as checkpoints store it. Its numbers index Layers and Nodes.
 type savedGraph struct {
@@ -39,13 +37,15 @@ func (m *Model) describe(g *graph) savedGraph {
 }
 
 // model rebuilds the description. An index out of range gives a nil node, which checking the model reports.
-func (saved savedGraph) model() (*Model, error) {
-	if len(saved.Nodes) > maxSavedNodes {
-		return nil, fault.New(gguf.ErrFormat, "it has %d nodes, but a checkpoint may have up to %d", len(saved.Nodes), maxSavedNodes)
+func (saved savedGraph) model(constructors map[string]Constructor) (*Model, error) {
+	if len(saved.Nodes) > maxNodes {
+		return nil, fmt.Errorf("%w: %w", gguf.ErrFormat, errTooManyNodes)
 	}
 	layers := make([]*Layer, len(saved.Layers))
 	for i, s := range saved.Layers {
-		layers[i] = &Layer{spec: s}
+		if layers[i] = (&Layer{spec: s}); s.Kind == kindCustom {
+			layers[i].construct = new(constructors[s.Custom])
+		}
 	}
 	var nodes []*Node
 	for _, n := range saved.Nodes {

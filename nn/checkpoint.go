@@ -2,31 +2,38 @@ package nn
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
 	"github.com/ggml/ggml/gguf"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/fit"
+	"github.com/ggml/ggml/internal/training"
 )
 
 // The metadata of a checkpoint. docs/training.md describes the format.
 const (
-	formatVersion = 1
-	architecture  = "nn"
+	architecture = "nn"
 
-	keyArchitecture = "general.architecture"
-	keyVersion      = "nn.format_version"
-	keyGraph        = "nn.graph"
-	keyTraining     = "nn.training"
-	keyHistory      = "nn.history"
+	keyGraph     = "nn.graph"
+	keyObjective = "nn.objective"
+	keyTraining  = "nn.training"
+	keyHistory   = "nn.history"
+	keyFigures   = "nn.figures"
 
 	historyFields = 6
+	bestSuffix    = ".best"
 )
+
+// savedFigures is what an epoch measured besides the fields of the stored history.
+type savedFigures struct {
+	Train      map[string]fit.Figure `json:"train,omitempty"`
+	Validation map[string]fit.Figure `json:"validation,omitempty"`
+}
 
 // savedTraining is what resuming needs, besides tensors and the history.
 type savedTraining struct {
@@ -69,56 +76,40 @@ func (m *Model) encode(resumable bool) (*gguf.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &gguf.Writer{}
-	w.Metadata.Set(keyArchitecture, gguf.ValueOf(architecture))
-	w.Metadata.Set(keyVersion, gguf.ValueOf[uint32](formatVersion))
-	if err := setJSON(w, keyGraph, m.describe(n.graph)); err != nil {
+	w := training.NewWriter(architecture, &m.metadata)
+	err = cmp.Or(training.SetJSON(w, keyGraph, m.describe(n.graph)), training.AddTensors(w, n.weightsNamedAs(n.graph)))
+	switch {
+	case err != nil:
 		return nil, err
+	case resumable && n.unresumable == nil:
+		return w, n.encodeTraining(w)
 	}
-	tensors := n.weightsNamedAs(n.graph)
-	if resumable {
-		if err := n.encodeTraining(w); err != nil {
-			return nil, err
-		}
-		tensors = append(tensors, n.optimizerState()...)
-	}
-	for _, t := range tensors {
-		if err := w.AddTensor(t.Name, t.Tensor); err != nil {
-			return nil, err
-		}
-	}
-	return w, nil
+	return w, training.SetJSON(w, keyObjective, n.settings.objective)
 }
 
 func (n *network) encodeTraining(w *gguf.Writer) error {
-	if err := n.settle(); err != nil {
-		return err
+	if n.tally != nil {
+		if err := n.tally.read(); err != nil {
+			return err
+		}
 	}
-	// JSON has no NaN, so the history is an array of its own.
-	figures := []float64{}
+	fields, figures, more := []float64{}, []savedFigures{}, false
 	for _, e := range n.run.history {
-		figures = append(figures,
+		fields = append(fields,
 			e.Train.Loss, e.Train.Accuracy, e.Validation.Loss, e.Validation.Accuracy, e.LearningRate, float64(e.Duration))
+		if more = more || e.Train.more != ""; more {
+			figures = append(figures, savedFigures{e.Train.figureMap(), e.Validation.figureMap()})
+		}
 	}
-	w.Metadata.Set(keyHistory, gguf.ArrayOf(figures))
-	return setJSON(w, keyTraining, savedTraining{n.settings, n.run, n.optimizer.Steps()})
-}
-
-func setJSON[T savedGraph | savedTraining](w *gguf.Writer, key string, value T) error {
-	text, err := json.Marshal(value)
-	w.Metadata.Set(key, gguf.ValueOf(string(text)))
-	return err
-}
-
-func getJSON[T savedGraph | savedTraining](f *gguf.File, key string, value *T) error {
-	text, err := gguf.Get[string](f.Metadata(), key)
-	if err != nil {
-		return err
+	w.Metadata.Set(keyHistory, gguf.ArrayOf(fields))
+	if more {
+		if err := training.SetJSON(w, keyFigures, figures); err != nil {
+			return err
+		}
 	}
-	if err := json.Unmarshal([]byte(text), value); err != nil {
-		return fmt.Errorf("%w: %s: %w", gguf.ErrFormat, key, err)
-	}
-	return nil
+	return cmp.Or(
+		training.SetJSON(w, keyTraining, savedTraining{n.settings, n.run, n.optimizer.Steps()}),
+		training.AddTensors(w, slices.Concat(n.optimizerState(), n.bestState())))
 }
 
 // weightsNamedAs returns every layer's stored tensors, named after the layers of an equivalent graph.
@@ -130,17 +121,24 @@ func (n *network) weightsNamedAs(g *graph) ag.Params {
 	return all
 }
 
-func (n *network) optimizerState() ag.Params {
-	var all ag.Params
-	for i, t := range n.optimizer.State() {
-		all = append(all, ag.Param{Name: fmt.Sprintf("optimizer.%d", i), Tensor: t})
+func (n *network) optimizerState() []training.Named {
+	return training.OptimizerState(n.optimizer.State(), "")
+}
+
+func (n *network) bestState() []training.Named {
+	if n.run.Best == 0 {
+		return nil
 	}
-	return all
+	return training.OptimizerState(n.bestWeights().Copies(), bestSuffix)
 }
 
 // LoadModel reads a file from [Model.SaveModel] or [Model.SaveWeights], and
 // returns the model compiled. Options override the saved settings; the device is
 // never saved. Another kind of optimizer starts afresh. It ports ggml_load_model.
+//
+// A file holds no code, so give [CustomKind] for layers of your own, and
+// [CustomLoss] and [CustomMetric] again: those that the file names keep their places.
+// A quantized file predicts and starts new runs, but cannot [Resume].
 func LoadModel(path string, opts ...CompileOption) (*Model, error) {
 	f, err := gguf.Load(path)
 	if err != nil {
@@ -164,69 +162,109 @@ func UnmarshalModel(data []byte, opts ...CompileOption) (*Model, error) {
 }
 
 func decode(f *gguf.File, opts []CompileOption) (*Model, error) {
-	m, g, err := readArchitecture(f)
+	m, g, err := readArchitecture(f, defaultSettings().with(opts).constructors)
 	if err != nil {
 		return nil, err
 	}
+	training.ReadMetadata(f, &m.metadata)
 	saved := savedTraining{settings: defaultSettings()}
 	_, resumable := f.Metadata().Lookup(keyTraining)
 	if resumable {
-		if err := saved.read(f); err != nil {
-			return nil, err
-		}
+		err = saved.read(f)
+	} else {
+		err = optional(training.GetJSON(f, keyObjective, &saved.objective))
 	}
-	if m.net, err = newNetwork(g, saved.with(opts)); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	m.net.run = saved.run
-
-	tensors, now := m.net.weightsNamedAs(g), m.net.settings
-	if resumable && m.net.optimizer != nil && now.Optimizer == saved.Optimizer && (now.Momentum == 0) == (saved.Momentum == 0) {
-		tensors = append(tensors, m.net.optimizerState()...)
-		err = m.net.optimizer.SetSteps(saved.Steps)
+	s := saved.with(opts)
+	s.keepPlaces(saved.objective)
+	if m.net, err = newNetwork(g, s); err != nil {
+		return nil, err
 	}
-	if err := errors.Join(err, readTensors(f, tensors)); err != nil {
+	if err := m.net.readState(f, saved, resumable); err != nil {
 		m.Free()
 		return nil, err
 	}
 	return m, nil
 }
 
-func (s *savedTraining) read(f *gguf.File) error {
-	if err := getJSON(f, keyTraining, s); err != nil {
+// optional returns err, unless it says that a key is absent.
+func optional(err error) error {
+	if errors.Is(err, gguf.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// keepPlaces goes back to the saved losses and metrics, if the options gave only the functions that those name.
+func (o *objective) keepPlaces(saved objective) {
+	if !slices.ContainsFunc(o.Losses, func(l Loss) bool { return !l.custom() || !slices.Contains(saved.Losses, l) }) {
+		o.Losses = saved.Losses
+	}
+	metrics := slices.Clone(saved.Metrics)
+	for _, given := range o.Metrics {
+		i := slices.IndexFunc(metrics, func(m metricSpec) bool { return m.Custom && given.Custom && m.Name == given.Name })
+		if i < 0 {
+			return
+		}
+		metrics[i] = given
+	}
+	o.Metrics = metrics
+}
+
+// readState sets the weights and, if the file has what that takes, the state of training.
+func (n *network) readState(f *gguf.File, saved savedTraining, resumable bool) error {
+	n.run = saved.run
+	now, state := n.settings, []training.Named(nil)
+	sameOptimizer := resumable && n.optimizer != nil && now.Optimizer == saved.Optimizer && (now.Momentum == 0) == (saved.Momentum == 0)
+	if sameOptimizer {
+		state = n.optimizerState()
+	}
+	if n.unresumable = training.CheckResumable(f, len(state)+len(n.bestState())); n.unresumable != nil {
+		n.forgetBest()
+		state, sameOptimizer = nil, false
+	}
+	err := cmp.Or(training.ReadTensors(f, n.weightsNamedAs(n.graph)), training.ReadTensors(f, slices.Concat(state, n.bestState())))
+	if err != nil || !sameOptimizer {
 		return err
 	}
-	figures, err := gguf.GetArray[float64](f.Metadata(), keyHistory)
+	return n.optimizer.SetSteps(saved.Steps)
+}
+
+func (s *savedTraining) read(f *gguf.File) error {
+	var figures []savedFigures // of the last epochs
+	if err := cmp.Or(training.GetJSON(f, keyTraining, s), optional(training.GetJSON(f, keyFigures, &figures))); err != nil {
+		return err
+	}
+	fields, err := gguf.GetArray[float64](f.Metadata(), keyHistory)
 	if err != nil {
 		return err
 	}
-	if len(figures)%historyFields != 0 || s.Partial.Samples < 0 || s.Partial.Samples > s.Samples {
+	epochs := len(fields) / historyFields
+	if len(fields)%historyFields != 0 || len(figures) > epochs || s.Best < 0 || s.Best > epochs || s.Restored && s.Best == 0 ||
+		s.Partial.Samples < 0 || s.Partial.Samples > s.Samples && !s.Streamed {
 		return fault.New(gguf.ErrFormat, "the state of training is inconsistent")
 	}
-	for e := range slices.Chunk(figures, historyFields) {
-		s.history = append(s.history, Epoch{len(s.history) + 1, Metrics{e[0], e[1]}, Metrics{e[2], e[3]}, e[4], time.Duration(e[5])})
+	figures = append(make([]savedFigures, epochs-len(figures), epochs), figures...)
+	for i, more := range figures {
+		e := fields[i*historyFields:]
+		s.history = append(s.history,
+			Epoch{i + 1, newMetrics(e[0], e[1], more.Train), newMetrics(e[2], e[3], more.Validation), e[4], time.Duration(e[5])})
 	}
 	return nil
 }
 
 // readArchitecture returns the uncompiled model that a checkpoint describes.
-func readArchitecture(f *gguf.File) (*Model, *graph, error) {
-	if name, _ := gguf.Get[string](f.Metadata(), keyArchitecture); name != architecture {
-		return nil, nil, fault.New(gguf.ErrFormat, "it is not a checkpoint of package nn: its architecture is %.60q", name)
-	}
-	version, err := f.Metadata().Int(keyVersion)
-	if err != nil {
+func readArchitecture(f *gguf.File, constructors map[string]Constructor) (*Model, *graph, error) {
+	if err := training.CheckFormat(f, architecture); err != nil {
 		return nil, nil, err
-	}
-	if version > formatVersion {
-		return nil, nil, fault.New(ggml.ErrUnsupported,
-			"it has checkpoint format %d, which is newer than this program's %d: upgrade to read it", version, formatVersion)
 	}
 	var saved savedGraph
-	if err := getJSON(f, keyGraph, &saved); err != nil {
+	if err := training.GetJSON(f, keyGraph, &saved); err != nil {
 		return nil, nil, err
 	}
-	m, err := saved.model()
+	m, err := saved.model(constructors)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -243,49 +281,4 @@ func readArchitecture(f *gguf.File) (*Model, *graph, error) {
 		return nil, nil, fault.New(gguf.ErrFormat, "its layers need %d weights, but it holds %d", g.weights(), present)
 	}
 	return m, g, nil
-}
-
-// readTensors sets all the tensors from the file or, if it is unfit, none.
-func readTensors(f *gguf.File, tensors ag.Params) (err error) {
-	values := make([][]float32, len(tensors))
-	for i, t := range tensors {
-		if values[i], err = f.TensorData(t.Name); err != nil {
-			return err
-		}
-		if len(values[i]) != t.Tensor.Nelements() {
-			return fault.New(ggml.ErrShape, "tensor %q has %d values, not %d", t.Name, len(values[i]), t.Tensor.Nelements())
-		}
-	}
-	for i, t := range tensors {
-		if err := t.Tensor.SetF32(values[i]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// LoadWeights sets the weights of a compiled model from a file that
-// [Model.SaveWeights] or [Model.SaveModel] wrote for the same architecture.
-// Layer names, dropout rates and freezing may differ. It ports ggml_load_weights.
-func (m *Model) LoadWeights(path string) error {
-	n, err := m.compiled()
-	if err != nil {
-		return err
-	}
-	f, err := gguf.Load(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	_, saved, err := readArchitecture(f)
-	if err == nil {
-		err = n.sameAs(saved)
-	}
-	if err == nil {
-		err = readTensors(f, n.weightsNamedAs(saved))
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
 }

@@ -1,15 +1,18 @@
 package nn
 
 import (
+	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/training"
 )
 
-// A CompileOption configures [Model.Compile] and [LoadModel]. A [Loss] is one.
+// A CompileOption configures [Model.Compile] and [LoadModel]. A [Loss] is one, and so is a [Metric].
 type CompileOption interface{ applyToCompile(*settings) }
 
 type compileOption func(*settings)
@@ -18,35 +21,56 @@ func (o compileOption) applyToCompile(s *settings) { o(s) }
 
 // settings is what Compile was told. Checkpoints keep the exported fields.
 type settings struct {
-	Optimizer    string  `json:"optimizer"`
-	LearningRate float64 `json:"learning_rate"`
-	Momentum     float64 `json:"momentum"`
-	WeightDecay  float64 `json:"weight_decay"`
-	Losses       []Loss  `json:"losses"`
-	Seed         uint64  `json:"seed,string"`
+	Optimizer    string      `json:"optimizer"`
+	LearningRate float64     `json:"learning_rate"`
+	Momentum     float64     `json:"momentum"`
+	Betas        *[2]float64 `json:"betas,omitzero"`
+	WeightDecay  float64     `json:"weight_decay"`
+	ClipNorm     float32     `json:"clip_norm,omitzero"`
+	Seed         uint64      `json:"seed,string"`
+	objective
 
-	where ag.Option
+	where        ag.Option
+	measures     map[Loss]Measure // of the losses other than cross-entropy
+	constructors map[string]Constructor
+	objection
+}
+
+// objective is the settings that say what a model's outputs mean.
+type objective struct {
+	Losses      []Loss       `json:"losses"`
+	LossWeights []float32    `json:"loss_weights,omitzero"`
+	Ignore      *float32     `json:"ignored_label,omitzero"`
+	Metrics     []metricSpec `json:"metrics,omitzero"`
 }
 
 const optimizerAdam, optimizerSGD = "adam", "sgd"
 
 func defaultSettings() settings {
 	return settings{
-		Optimizer: optimizerAdam, LearningRate: 1e-3, Losses: []Loss{CrossEntropy}, Seed: rand.Uint64(), where: ag.Device("auto"),
+		Optimizer: optimizerAdam, LearningRate: 1e-3, Seed: rand.Uint64(), where: ag.Device("auto"),
+		objective: objective{Losses: []Loss{CrossEntropy}}, measures: map[Loss]Measure{MSE: squaredError, MAE: absoluteError},
 	}
 }
 
-// with returns s changed by opts. Losses in opts replace those of s.
+// with returns s changed by opts. Losses in opts replace those of s, and so do metrics.
 func (s settings) with(opts []CompileOption) settings {
-	before := s.Losses
-	s.Losses = nil
+	before := s
+	s.Losses, s.Metrics, s.measures, s.constructors = nil, nil, maps.Clone(s.measures), map[string]Constructor{}
 	for _, opt := range opts {
 		if opt != nil {
 			opt.applyToCompile(&s)
 		}
 	}
 	if s.Losses == nil {
-		s.Losses = before
+		s.Losses = before.Losses
+	}
+	if s.Metrics == nil {
+		s.Metrics = before.Metrics
+	}
+	if s.Optimizer != optimizerAdam {
+		s.require(s.Betas == before.Betas, "Betas is for Adam; SGD has a momentum")
+		s.Betas = nil
 	}
 	return s
 }
@@ -65,6 +89,17 @@ func SGD(rate, momentum float64) CompileOption {
 // learning rate. With Adam, that is AdamW.
 func WeightDecay(decay float64) CompileOption {
 	return compileOption(func(s *settings) { s.WeightDecay = decay })
+}
+
+// Betas sets how slowly Adam's first and second moments decay: 0.9 and 0.999 by default.
+func Betas(beta1, beta2 float64) CompileOption {
+	return compileOption(func(s *settings) { s.Betas = &[2]float64{beta1, beta2} })
+}
+
+// ClipNorm scales the gradients of each batch down, so that together they have a
+// Euclidean norm of at most maxNorm. The default, 0, does not clip.
+func ClipNorm(maxNorm float32) CompileOption {
+	return compileOption(func(s *settings) { s.ClipNorm = maxNorm })
 }
 
 // Seed fixes the initial weights, the shuffling and dropout, so that a run can
@@ -96,7 +131,9 @@ func (m *Model) Compile(opts ...CompileOption) error {
 	if m.net != nil {
 		s = m.net.settings
 	}
-	net, err := newNetwork(g, s.with(opts))
+	s = s.with(opts)
+	s.require(len(s.constructors) == 0, "CustomKind is for LoadModel; a Custom layer has its constructor")
+	net, err := newNetwork(g, s)
 	if err != nil {
 		return err
 	}
@@ -108,22 +145,6 @@ func (m *Model) Compile(opts ...CompileOption) error {
 	}
 	m.net.free()
 	m.net, m.changed = net, false
-	return nil
-}
-
-func copyWeights(to, from ag.Params) error {
-	for i, p := range from {
-		if p.Tensor.Shape() != to[i].Tensor.Shape() {
-			return fault.New(ggml.ErrShape, "its weights were made for an input of another shape")
-		}
-		values, err := p.Tensor.GetF32()
-		if err != nil {
-			return err
-		}
-		if err := to[i].Tensor.SetF32(values); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 
@@ -142,13 +163,27 @@ type network struct {
 	c         *ag.Context
 	units     []unit // one for each of graph.layers
 	heads     []head // one for each of graph.outputs
+	figures   []figure
+	domains   []domain // one for each of graph.inputs
 	optimizer *ggml.Optimizer
-	run       run
-	unread    *tally // of the epoch under way, if any
+
+	run           run
+	unresumable   error              // why Resume cannot go on with run
+	best          *training.Snapshot // the weights that RestoreBest keeps aside, if any
+	tally         *tally             // of the Fit under way, if any
+	defersReading bool               // whether training does not wait for each batch's loss
 }
 
 func newNetwork(g *graph, s settings) (*network, error) {
-	heads, err := newHeads(g, s.Losses)
+	s.require(s.ClipNorm >= 0 && s.ClipNorm <= math.MaxFloat32, "ClipNorm needs a finite norm of 0 or more, not %v", s.ClipNorm)
+	if s.err != nil {
+		return nil, s.err
+	}
+	heads, err := newHeads(g, s)
+	if err != nil {
+		return nil, err
+	}
+	figures, err := newFigures(heads, s.Metrics)
 	if err != nil {
 		return nil, err
 	}
@@ -156,7 +191,8 @@ func newNetwork(g *graph, s settings) (*network, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &network{graph: g, settings: s, c: c, heads: heads}
+	n := &network{graph: g, settings: s, c: c, heads: heads, figures: figures, domains: g.inputDomains()}
+	n.defersReading = c.Device().Type() != ggml.DeviceTypeCPU
 	if err := n.build(); err != nil {
 		n.free()
 		return nil, err
@@ -168,7 +204,7 @@ func (n *network) build() error {
 	var params ag.Params
 	for _, l := range n.layers {
 		u := kinds[l.Kind].build(n.c, &l.spec, l.in)
-		if err := u.params.Err(); err != nil {
+		if err := slices.Concat(u.params, u.statistics).Err(); err != nil {
 			return l.blame(err)
 		}
 		ag.Eval(u.modal)
@@ -189,6 +225,9 @@ func (n *network) build() error {
 	var err error
 	switch s.Optimizer {
 	case optimizerAdam:
+		if s.Betas != nil {
+			opts = append(opts, ggml.Betas(s.Betas[0], s.Betas[1]))
+		}
 		n.optimizer, err = ag.OptimizerAdam(params, opts...)
 	case optimizerSGD:
 		n.optimizer, err = ag.OptimizerSGD(params, append(opts, ggml.Momentum(s.Momentum))...)
@@ -210,11 +249,19 @@ func (n *network) stored(layer *Layer) ag.Params {
 	if n == nil {
 		return nil
 	}
-	i := slices.IndexFunc(n.layers, func(l *slot) bool { return l.Layer == layer })
-	if i < 0 {
+	i, ok := n.index[layer]
+	if !ok {
 		return nil
 	}
 	return slices.Concat(n.units[i].params, n.units[i].statistics)
+}
+
+// allWeights returns the parameters and the running statistics of every layer.
+func (n *network) allWeights() (all []*ggml.Tensor) {
+	for _, l := range n.layers {
+		all = append(all, n.stored(l.Layer).Tensors()...)
+	}
+	return all
 }
 
 // signal is a step's output, and what it was before the layer's activation.
@@ -222,8 +269,13 @@ type signal struct{ raw, value *ggml.Tensor }
 
 // forward builds the outputs for a batch whose values are in users' order.
 func (n *network) forward(batch []*ggml.Tensor) ([]signal, error) {
-	signals := make([]signal, len(n.steps))
-	for i, s := range n.steps {
+	return n.forwardThrough(n.graph, batch)
+}
+
+// forwardThrough is forward for the network's graph or a part of it.
+func (n *network) forwardThrough(g *graph, batch []*ggml.Tensor) ([]signal, error) {
+	signals := make([]signal, len(g.steps))
+	for i, s := range g.steps {
 		l, u := n.layers[s.layer], n.units[s.layer]
 		var raw *ggml.Tensor
 		switch {
@@ -231,14 +283,14 @@ func (n *network) forward(batch []*ggml.Tensor) ([]signal, error) {
 			raw = s.out.fromColumns(n.c, batch[slices.Index(n.inputs, i)])
 		case s.pool != nil:
 			raw = u.pooled(signals[s.inputs[0]].value, s.pool)
-		case n.steps[s.inputs[0]].pool != nil:
+		case g.steps[s.inputs[0]].pool != nil:
 			raw = signals[s.inputs[0]].value
 		default:
 			x := make([]*ggml.Tensor, len(s.inputs))
 			for j, from := range s.inputs {
 				x[j] = signals[from].value
 			}
-			raw = u.forward(n.steps[s.inputs[0]].out, x)
+			raw = u.forward(g.steps[s.inputs[0]].out, x)
 		}
 
 		signals[i] = signal{raw, raw}
@@ -253,8 +305,8 @@ func (n *network) forward(batch []*ggml.Tensor) ([]signal, error) {
 			return nil, l.blame(err)
 		}
 	}
-	outputs := make([]signal, len(n.outputs))
-	for i, s := range n.outputs {
+	outputs := make([]signal, len(g.outputs))
+	for i, s := range g.outputs {
 		outputs[i] = signals[s]
 	}
 	return outputs, nil

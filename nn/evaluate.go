@@ -1,106 +1,42 @@
 package nn
 
 import (
+	"cmp"
 	"context"
-	"math"
+	"errors"
+	"fmt"
+	"iter"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
-
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/ag"
 	"github.com/ggml/ggml/internal/base/fault"
 )
 
-// Metrics is how well a model does on some data.
-type Metrics struct {
-	// Loss is the mean over samples of their weighted loss, summed over outputs.
-	Loss float64
-	// Accuracy is the unweighted share of right answers, over all outputs that classify. It is NaN if none does.
-	Accuracy float64
-}
-
-// totals are the sums behind Metrics.
-type totals struct {
-	Loss    float64 `json:"loss"`
-	Samples int     `json:"samples"`
-	Wrong   int     `json:"wrong"`
-	Answers int     `json:"answers"`
-}
-
-func (t totals) metrics() Metrics {
-	return Metrics{Loss: t.Loss / float64(t.Samples), Accuracy: float64(t.Answers-t.Wrong) / float64(t.Answers)}
-}
-
-// tally adds up batches on the device, so that a GPU need not be waited for after each.
-type tally struct {
-	c       *ag.Context
-	totals  *totals
-	sums    *ggml.Tensor // the loss and the wrong answers of the unread batches
-	batches int
-}
-
-// readEvery is how many batches a tally leaves unread. It bounds the rounding of its float32 sums.
-const readEvery = 64
-
-func newTally(c *ag.Context, t *totals) *tally {
-	return &tally{c: c, totals: t, sums: c.Tensor([]float32{0, 0})}
-}
-
-// read brings the totals up to date.
-func (t *tally) read() error {
-	sums, err := t.sums.GetF32()
-	if err != nil {
-		return err
-	}
-	t.totals.Loss += float64(sums[0])
-	t.totals.Wrong += int(sums[1])
-	t.batches = 0
-	return t.sums.SetF32([]float32{0, 0})
-}
-
-// measure builds the loss of a batch, and adds the batch to a tally.
-func (n *network) measure(s samples, batch []int, t *tally) (*ggml.Tensor, error) {
-	c, g := n.c, n.c.GGML()
-	outputs, err := n.forward(s.inputs(c, batch))
-	if err != nil {
-		return nil, err
-	}
-	var losses, mistakes []*ggml.Tensor
-	for i, h := range n.heads {
-		loss, wrong := h.measure(c, outputs[i], s.y[i], batch, s.weights)
-		losses = append(losses, loss)
-		if wrong != nil {
-			mistakes = append(mistakes, g.Sum(wrong))
-			t.totals.Answers += wrong.Nelements()
-		}
-	}
-	if mistakes == nil {
-		mistakes = append(mistakes, c.Tensor([]float32{0}))
-	}
-	loss := combine(losses, c.Add)
-	t.totals.Samples += len(batch)
-	t.batches++
-	sums := g.Concat(c.Scale(g.Detach(loss), float32(len(batch))), combine(mistakes, c.Add), 0)
-	return loss, t.sums.Assign(c.Add(t.sums, sums))
-}
-
-// Evaluate measures the model on inputs x with targets y. It ports evaluate and ggml_evaluate.
+// Evaluate measures the model on inputs x with targets y. A loss that is not
+// finite is an error that names the sample. It ports evaluate and ggml_evaluate.
 func (m *Model) Evaluate(ctx context.Context, x, y Data, opts ...DataOption) (Metrics, error) {
 	n, d, err := m.prepare(ctx, opts)
+	if err = cmp.Or(err, d.checkForTargets()); err != nil {
+		return Metrics{}, err
+	}
+	s, err := n.bind(x, y, d.weights, 0)
 	if err != nil {
 		return Metrics{}, err
 	}
-	s, err := n.bind(x, y, d.weights)
-	if err != nil {
+	return n.evaluate(ctx, s.cut(d.size(inferenceBatch), false), n.explainLoss)
+}
+
+// EvaluateBatches is [Model.Evaluate] for batches from an iterator.
+func (m *Model) EvaluateBatches(ctx context.Context, batches iter.Seq2[Batch, error], opts ...DataOption) (Metrics, error) {
+	n, d, err := m.prepare(ctx, opts)
+	if err = cmp.Or(err, d.checkForTargets(), d.checkForIterator()); err != nil {
 		return Metrics{}, err
 	}
-	return n.evaluate(ctx, s, d.batchSize)
+	return n.evaluate(ctx, n.streamWithTargets(batches, d.weights.classes), n.explainLoss)
 }
 
 func (m *Model) prepare(ctx context.Context, opts []DataOption) (*network, dataSettings, error) {
-	d := dataSettings{batchSize: inferenceBatch}
+	var d dataSettings
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&d)
@@ -113,118 +49,61 @@ func (m *Model) prepare(ctx context.Context, opts []DataOption) (*network, dataS
 	return n, d, err
 }
 
-func (n *network) evaluate(ctx context.Context, s samples, batchSize int) (Metrics, error) {
-	var sum totals
-	t := newTally(n.c, &sum)
-	defer t.sums.Free()
-	for batch := range slices.Chunk(s.rows, batchSize) {
-		if err := ctx.Err(); err != nil {
-			return Metrics{}, err
+// evaluate measures a pass. For a batch without a finite loss, it returns what explain does.
+func (n *network) evaluate(ctx context.Context, p pass, explain func(batch samples) error) (Metrics, error) {
+	var sums totals
+	t := n.newTally(&sums, false)
+	defer t.free()
+	err := each(ctx, p, func(batch samples) error {
+		err := t.measure(batch)
+		if errors.Is(err, ErrDiverged) {
+			return explain(batch)
 		}
-		if _, err := n.measure(s, batch, t); err != nil {
-			return Metrics{}, err
-		}
-		if err := t.read(); err != nil {
-			return Metrics{}, err
-		}
+		return err
+	})
+	if err == nil && sums.Samples == 0 {
+		err = errNoBatches
 	}
-	return sum.metrics(), nil
+	if err != nil {
+		return Metrics{}, err
+	}
+	return n.metrics(sums), nil
 }
 
-// PredictAll returns each of the model's outputs for inputs x, with a row for each sample.
-func (m *Model) PredictAll(ctx context.Context, x Data, opts ...DataOption) ([]*mat.Dense, error) {
-	n, d, err := m.prepare(ctx, opts)
-	if err != nil {
-		return nil, err
-	}
-	if d.weights.samples != nil || d.weights.classes != nil {
-		return nil, fault.New(ggml.ErrUnsupported, "a prediction takes no sample or class weights")
-	}
-	s, err := n.bindInputs(x)
-	if err != nil {
-		return nil, err
-	}
-	results := make([]*mat.Dense, len(n.heads))
-	for i, h := range n.heads {
-		results[i] = mat.NewDense(len(s.rows), h.shape.size(), nil)
-	}
-	for batch := range slices.Chunk(s.rows, d.batchSize) {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		if err := n.predict(s, batch, results); err != nil {
-			return nil, err
-		}
-	}
-	return results, nil
-}
-
-// predict fills in the rows of results for a batch of consecutive samples.
-func (n *network) predict(s samples, batch []int, results []*mat.Dense) error {
-	outputs, err := n.forward(s.inputs(n.c, batch))
-	if err != nil {
+// measure counts a batch that is not trained on.
+func (t *tally) measure(batch samples) error {
+	if _, err := t.stage(batch); err != nil {
 		return err
 	}
-	tensors := make([]*ggml.Tensor, len(outputs))
-	for i, h := range n.heads {
-		tensors[i] = h.shape.toColumns(n.c, outputs[i].value)
-	}
-	if err := n.c.GGML().Eval(tensors...); err != nil {
+	if err := t.verify(); err != nil {
 		return err
 	}
-	for i, t := range tensors {
-		values, err := t.GetF32()
-		if err != nil {
-			return err
-		}
-		raw := results[i].RawMatrix()
-		for j, v := range values {
-			raw.Data[batch[0]*raw.Stride+j] = float64(v)
-		}
-	}
-	return nil
+	return t.commit()
 }
 
-// Predict returns the output of a model that has one, with a row for each
-// sample of x. It ports predict and ggml_predict.
-func (m *Model) Predict(ctx context.Context, x Data, opts ...DataOption) (*mat.Dense, error) {
-	if m != nil && len(m.outputs) > 1 {
-		return nil, fault.New(ggml.ErrShape, "the model has %d outputs: call PredictAll", len(m.outputs))
+// culprit returns the number of the first sample in a batch that alone has no finite loss, if there is one.
+func (n *network) culprit(batch samples) (sample int, found bool) {
+	t := n.newTally(&totals{}, false)
+	defer t.free()
+	for row := range slices.Chunk(batch.rows, 1) {
+		if errors.Is(t.measure(batch.pick(row)), ErrDiverged) {
+			return batch.first + row[0], true
+		}
 	}
-	results, err := m.PredictAll(ctx, x, opts...)
-	if err != nil {
-		return nil, err
-	}
-	return results[0], nil
+	return 0, false
 }
 
-// PredictClasses returns the likeliest class for each sample of x, in the form
-// that [Labels] takes. It ports ggml_predict_classes, but counts classes from 0.
-func (m *Model) PredictClasses(ctx context.Context, x Data, opts ...DataOption) ([]int, error) {
-	scores, err := m.Predict(ctx, x, opts...)
-	if err != nil {
-		return nil, err
+func (n *network) explainLoss(batch samples) error {
+	if sample, found := n.culprit(batch); found {
+		return n.notFinite(fmt.Sprintf("the loss of sample %d", sample))
 	}
-	h, values := m.net.heads[0], scores.RawMatrix().Data
-	if slices.ContainsFunc(values, math.IsNaN) {
-		return nil, fault.New(ggml.ErrUnsupported, "the model's output holds NaN, which has no class")
+	return n.notFinite(fmt.Sprintf("the loss of the batch that starts with sample %d", batch.first+batch.rows[0]))
+}
+
+// notFinite returns the error for a result that is NaN or infinite, though the data is not.
+func (n *network) notFinite(what string) error {
+	if finite, err := n.allFinite(nil); err == nil && !finite {
+		return fault.New(ggml.ErrUnsupported, "%s is not finite, because the model's weights are not", what)
 	}
-	var classes []int
-	if h.loss != BinaryCrossEntropy {
-		for row := range slices.Chunk(values, h.shape.last()) {
-			classes = append(classes, floats.MaxIdx(row))
-		}
-		return classes, nil
-	}
-	threshold := 0.0
-	if h.Activation == ag.Sigmoid {
-		threshold = 0.5
-	}
-	classes = make([]int, len(values))
-	for i, v := range values {
-		if v > threshold {
-			classes[i] = 1
-		}
-	}
-	return classes, nil
+	return fault.Invalid(ggml.ErrUnsupported, "%s is not finite: a value on the way was undefined or too large for float32; scale the data", what)
 }

@@ -1,17 +1,19 @@
 package nn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/base/atomicfile"
 	"github.com/ggml/ggml/internal/base/fault"
-	"github.com/ggml/ggml/internal/training"
 )
 
 // Epoch is the record of one pass through the data.
@@ -26,16 +28,19 @@ type Epoch struct {
 // History is the finished epochs of a run.
 type History []Epoch
 
-// ErrDiverged reports that the loss stopped being finite.
-var ErrDiverged = errors.New("the loss is no longer finite: lower the learning rate or scale the data")
-
 // run is where training stands. All its randomness follows from the seed,
 // Shuffles and the optimizer's step count.
 type run struct {
 	Shuffles uint64        `json:"shuffles"` // epochs finished, over all runs
 	Partial  totals        `json:"partial"`  // of an unfinished epoch
 	Elapsed  time.Duration `json:"elapsed"`  // likewise
-	Samples  int           `json:"samples"`  // in the training data
+	Samples  int           `json:"samples"`  // in the training data, or in an iterator's last epoch
+	Streamed bool          `json:"streamed,omitzero"`
+
+	// Best is the epoch whose weights RestoreBest has kept aside, or 0. Once it has
+	// Restored them, what it keeps aside is the last epoch's, for Resume.
+	Best     int  `json:"best,omitzero"`
+	Restored bool `json:"restored,omitzero"`
 
 	history History
 }
@@ -51,34 +56,87 @@ func (m *Model) History() History {
 // Fit trains the model on inputs x with targets y, and returns the run's
 // history. A second call starts a new run, from the weights and optimizer as
 // they are. If ctx ends, Fit stops after the current batch and returns the
-// history so far with ctx's error; [Resume] continues from there.
+// history so far with ctx's error. A batch that fails changes nothing, but see
+// [ErrDiverged]. After either, [Resume] continues from there.
 // It ports fit and ggml_fit.
 func (m *Model) Fit(ctx context.Context, x, y Data, opts ...FitOption) (History, error) {
-	t, err := m.newTrainer(ctx, x, y, opts)
+	t, err := m.newTrainer(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
-	err = t.fit(ctx)
-	switch {
-	case errors.Is(err, ErrStop):
-		err = nil
-	case err != nil && errors.Is(err, ctx.Err()):
-		if failed := t.save(); failed != nil {
-			err = failed
+	train, err := t.divide(x, y)
+	if err != nil {
+		return nil, err
+	}
+	size := t.size(trainingBatch)
+	if err := t.checkBatchStatistics(min(size, len(train.rows))); err != nil {
+		return nil, err
+	}
+	t.inputs = func() pass { return train.cut(max(size, inferenceBatch), false) }
+	t.rest = func() pass {
+		order := slices.Clone(train.rows)
+		if !t.inOrder {
+			random := rand.New(rand.NewPCG(t.settings.Seed, t.run.Shuffles))
+			random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+		}
+		// The statistics of a few left-over samples would spoil the running ones.
+		return train.pick(order[t.run.Partial.Samples:]).cut(size, slices.ContainsFunc(t.units, unit.tracksBatches))
+	}
+	return t.start(ctx, len(train.rows))
+}
+
+// FitBatches is [Model.Fit] for data that does not fit in memory. It calls batches
+// at the start of each epoch, counted from 1, and takes a step for each batch.
+//
+// The order is the iterator's own, so shuffle there. If it depends only on the
+// epoch, [Resume] is exact: it passes over the samples that have been trained on.
+func (m *Model) FitBatches(ctx context.Context, batches func(epoch int) iter.Seq2[Batch, error], opts ...FitOption) (History, error) {
+	t, err := m.newTrainer(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	t.require(batches != nil, "FitBatches needs a function")
+	t.require(t.split == 0, "an iterator has no tail to hold out: use ValidationData or ValidationBatches")
+	t.require(!t.inOrder, "an iterator is never shuffled, so it takes no NoShuffle")
+	if err := cmp.Or(t.err, t.checkForIterator()); err != nil {
+		return nil, err
+	}
+	t.inputs = func() pass { return t.streamInputs(batches(len(t.run.history) + 1)) }
+	t.rest = func() pass {
+		return skip(t.streamWithTargets(batches(len(t.run.history)+1), t.fitSettings.weights.classes), t.run.Partial.Samples)
+	}
+	return t.start(ctx, 0)
+}
+
+// divide returns the training samples, and holds out those of ValidationSplit.
+func (t *trainer) divide(x, y Data) (samples, error) {
+	all, err := t.bind(x, y, t.fitSettings.weights, 0)
+	if err != nil || t.split == 0 {
+		return all, err
+	}
+	kept := len(all.rows) - int(math.Round(t.split*float64(len(all.rows))))
+	if kept == 0 || kept == len(all.rows) {
+		return all, fault.New(ggml.ErrShape, "a validation split of %v leaves one side of %d samples empty", t.split, len(all.rows))
+	}
+	held := all.pick(all.rows[kept:])
+	held.weights.classes = nil
+	t.holdOut(held)
+	return all.pick(all.rows[:kept]), nil
+}
+
+func (t *trainer) holdOut(s samples) { t.held = s.cut(max(t.size(0), inferenceBatch), false) }
+
+// checkBatchStatistics refuses batches in which a BatchNorm would see one value of each feature.
+func (t *trainer) checkBatchStatistics(size int) error {
+	for _, l := range t.layers {
+		if l.Kind == kindBatchNorm && !t.model.isFrozen(l.Layer) && size == 1 && l.in.size() == l.in.last() {
+			return l.blame(fault.New(ggml.ErrShape, "a batch of 1 sample has no variance to normalise by: train in batches of 2 or more, or freeze it"))
 		}
 	}
-	return slices.Clone(t.run.history), err
+	return nil
 }
 
-// trainer is one call of Fit.
-type trainer struct {
-	*network
-	fitSettings
-	model       *Model
-	train, held samples
-}
-
-func (m *Model) newTrainer(ctx context.Context, x, y Data, opts []FitOption) (*trainer, error) {
+func (m *Model) newTrainer(ctx context.Context, opts []FitOption) (*trainer, error) {
 	n, err := m.compiled()
 	if err != nil {
 		return nil, err
@@ -86,185 +144,59 @@ func (m *Model) newTrainer(ctx context.Context, x, y Data, opts []FitOption) (*t
 	if len(n.trainable(m)) == 0 {
 		return nil, errNothingToTrain
 	}
-	f := fitSettings{dataSettings: dataSettings{batchSize: trainingBatch}, epochs: 1}
+	t := &trainer{network: n, fitSettings: fitSettings{epochs: 1}, model: m}
 	for _, opt := range opts {
 		if opt != nil {
-			opt.applyToFit(&f)
+			opt.applyToFit(&t.fitSettings)
 		}
 	}
-	f.require(f.split == 0 || f.validation == nil, "give ValidationSplit or ValidationData, not both")
-	validates, classifies := f.split > 0 || f.validation != nil, slices.ContainsFunc(n.heads, func(h head) bool { return h.loss != MSE })
-	for _, monitor := range f.monitors {
-		f.require(monitor >= ValidationLoss && monitor <= TrainAccuracy, "there is no monitor %d", monitor)
-		f.require(validates || monitor >= TrainLoss, "watching a validation figure needs ValidationSplit or ValidationData")
-		f.require(classifies || monitor == ValidationLoss || monitor == TrainLoss, "a regression has no accuracy to watch")
+	validates := t.validation != nil || t.validationBatches != nil
+	t.require(t.split == 0 || !validates, "give ValidationSplit or ValidationData, not both")
+	for _, w := range t.watches {
+		t.err = cmp.Or(t.err, w.resolve(n, validates || t.split > 0))
 	}
-	if err := errors.Join(f.err, f.check(ctx)); err != nil {
+	if err := errors.Join(t.err, t.check(ctx), t.checkForTargets()); err != nil {
 		return nil, err
 	}
 
-	t := &trainer{network: n, fitSettings: f, model: m}
-	if err := t.divide(x, y); err != nil {
-		return nil, err
+	if t.checkpoint != "" {
+		if err := atomicfile.Check(t.checkpoint); err != nil {
+			return nil, err
+		}
 	}
-	switch {
-	case !f.resume:
-		n.run = run{Shuffles: n.run.Shuffles}
-	case n.run.Samples != 0 && n.run.Samples != len(t.train.rows):
-		return nil, fault.New(ggml.ErrShape, "the run to resume trained on %d samples, not %d", n.run.Samples, len(t.train.rows))
+	if t.validationBatches != nil {
+		t.held = n.streamWithTargets(t.validationBatches, nil)
+	} else if t.validation != nil {
+		held, err := n.bind(t.validation[0], t.validation[1], weighting{}, 0)
+		if err != nil {
+			return nil, fmt.Errorf("validation data: %w", err)
+		}
+		t.holdOut(held)
 	}
-	n.run.Samples = len(t.train.rows)
 	return t, nil
 }
 
-// divide sets the training and validation samples.
-func (t *trainer) divide(x, y Data) (err error) {
-	if t.train, err = t.bind(x, y, t.fitSettings.weights); err != nil {
-		return err
+// start begins or resumes a run over the given number of samples, which is 0 for an iterator, and takes it to its end.
+func (t *trainer) start(ctx context.Context, count int) (History, error) {
+	streamed := count == 0
+	switch r := t.run; {
+	case !t.resume:
+		t.forgetBest()
+		t.run, t.unresumable = run{Shuffles: r.Shuffles}, nil
+	case t.unresumable != nil:
+		return nil, t.unresumable
+	case r.Partial.Samples > 0 && r.Streamed != streamed:
+		return nil, fault.New(ggml.ErrUnsupported, "an epoch cannot begin in one of Fit and FitBatches and end in the other")
+	case !streamed && !r.Streamed && r.Samples != 0 && r.Samples != count:
+		return nil, fault.New(ggml.ErrShape, "the run to resume trained on %d samples, not %d", r.Samples, count)
 	}
-	if t.validation != nil {
-		if t.held, err = t.bind(t.validation[0], t.validation[1], weighting{}); err != nil {
-			return fmt.Errorf("validation data: %w", err)
-		}
-	}
-	if t.split > 0 {
-		all := t.train.rows
-		kept := len(all) - int(math.Round(t.split*float64(len(all))))
-		if kept == 0 || kept == len(all) {
-			return fault.New(ggml.ErrShape, "a validation split of %v leaves one side of %d samples empty", t.split, len(all))
-		}
-		t.held = t.train
-		t.train.rows, t.held.rows, t.held.weights.classes = all[:kept], all[kept:], nil
-	}
-	return nil
-}
-
-func (t *trainer) fit(ctx context.Context) error {
-	stops := func(stop func(History) bool) bool { return stop(t.run.history) }
-	for len(t.run.history) < t.epochs && !slices.ContainsFunc(t.stoppers, stops) {
-		epoch, err := t.epoch(ctx)
-		if err != nil {
-			return err
-		}
-		t.run = run{Shuffles: t.run.Shuffles + 1, Samples: t.run.Samples, history: append(t.run.history, epoch)}
-		if err := t.save(); err != nil {
-			return err
-		}
-		for _, report := range t.onEpoch {
-			if err := report(epoch); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (t *trainer) save() error {
-	if t.checkpoint == "" {
-		return nil
-	}
-	return t.model.SaveModel(t.checkpoint)
-}
-
-// epoch trains on what is left of the current epoch, then validates.
-func (t *trainer) epoch(ctx context.Context) (Epoch, error) {
-	e := Epoch{Number: len(t.run.history) + 1, LearningRate: t.settings.LearningRate, Validation: Metrics{math.NaN(), math.NaN()}}
-	for _, schedule := range t.schedules {
-		e.LearningRate = schedule(e.LearningRate, slices.Clone(t.run.history))
-	}
-	if err := t.optimizer.SetLR(e.LearningRate); err != nil {
-		return e, err
+	if t.run.Streamed = streamed; !streamed {
+		t.run.Samples = count
 	}
 
-	start := time.Now()
-	err := t.trainRest(ctx, e.Number)
-	t.run.Elapsed += time.Since(start)
-	e.Train, e.Duration = t.run.Partial.metrics(), t.run.Elapsed
-	if err == nil && t.held.rows != nil {
-		e.Validation, err = t.evaluate(ctx, t.held, max(t.batchSize, inferenceBatch))
+	err := t.fit(ctx)
+	if err != nil && errors.Is(err, ctx.Err()) {
+		err = cmp.Or(t.save(), err)
 	}
-	return e, err
-}
-
-func (t *trainer) trainRest(ctx context.Context, epoch int) error {
-	order := slices.Clone(t.train.rows)
-	if !t.inOrder {
-		random := rand.New(rand.NewPCG(t.settings.Seed, t.run.Shuffles))
-		random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
-	}
-	sums := newTally(t.c, &t.run.Partial)
-	t.unread = sums
-	defer func() {
-		t.unread = nil
-		sums.sums.Free()
-	}()
-
-	for batch := range slices.Chunk(order[t.run.Partial.Samples:], t.batchSize) {
-		if ctx.Err() != nil {
-			break
-		}
-		if err := t.step(batch, sums); err != nil {
-			return err
-		}
-		if sums.batches == readEvery {
-			if err := t.settle(); err != nil {
-				return err
-			}
-		}
-		for _, report := range t.onBatch {
-			report(Progress{Epoch: epoch, Epochs: t.epochs, Done: t.run.Partial.Samples, Samples: len(order)})
-		}
-	}
-	if err := t.settle(); err != nil {
-		return err
-	}
-	return ctx.Err()
-}
-
-// settle brings the run's totals up to date.
-func (n *network) settle() error {
-	if n.unread != nil {
-		if err := n.unread.read(); err != nil {
-			return err
-		}
-	}
-	if loss := n.run.Partial.Loss; math.IsNaN(loss) || math.IsInf(loss, 0) {
-		return fmt.Errorf("epoch %d: %w", len(n.run.history)+1, ErrDiverged)
-	}
-	return nil
-}
-
-// step updates the weights from one batch.
-func (t *trainer) step(batch []int, sums *tally) error {
-	step := training.Step{Context: t.c.GGML(), Optimizer: t.optimizer, Params: t.trainable(t.model)}
-	if len(step.Params) == 0 {
-		return errNothingToTrain
-	}
-	return step.Run(func() (*ggml.Tensor, error) {
-		t.c.SetSeed(t.settings.Seed + 1 + uint64(t.optimizer.Steps()))
-		t.setTraining(true)
-		defer t.setTraining(false)
-		return t.measure(t.train, batch, sums)
-	})
-}
-
-var errNothingToTrain = fault.New(ggml.ErrNoGradient, "the model has no weights to train, or all are frozen")
-
-// trainable returns the parameters of the layers that m has not frozen.
-func (n *network) trainable(m *Model) (params []*ggml.Tensor) {
-	for i, l := range n.layers {
-		if !m.isFrozen(l.Layer) {
-			params = append(params, n.units[i].params.Tensors()...)
-		}
-	}
-	return params
-}
-
-// setTraining switches the layers' mode. A frozen layer keeps its running statistics too.
-func (t *trainer) setTraining(on bool) {
-	for i, u := range t.units {
-		if u.modal != nil {
-			u.modal.SetTraining(on && (u.statistics == nil || !t.model.isFrozen(t.layers[i].Layer)))
-		}
-	}
+	return slices.Clone(t.run.history), err
 }

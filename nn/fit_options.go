@@ -3,6 +3,7 @@ package nn
 import (
 	"context"
 	"errors"
+	"iter"
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
@@ -17,23 +18,54 @@ const (
 type DataOption func(*dataSettings)
 
 type dataSettings struct {
-	batchSize int
+	batchSize *int // nil for the default
 	weights   weighting
+	layer     string // to predict with, in place of the outputs
+}
+
+// size returns the batch size, given its default.
+func (d dataSettings) size(otherwise int) int {
+	if d.batchSize == nil {
+		return otherwise
+	}
+	return *d.batchSize
 }
 
 func (d dataSettings) check(ctx context.Context) error {
 	if ctx == nil {
-		return fault.New(ggml.ErrFreed, "the context.Context is nil")
+		return fault.Invalid(ggml.ErrFreed, "the context.Context is nil")
 	}
-	if d.batchSize < 1 {
-		return fault.New(ggml.ErrShape, "the batch size must be at least 1, not %d", d.batchSize)
+	if d.size(1) < 1 {
+		return fault.Invalid(ggml.ErrShape, "the batch size must be at least 1, not %d", *d.batchSize)
+	}
+	return nil
+}
+
+var errNoLayerHere = fault.New(ggml.ErrUnsupported, "AtLayer is only for Predict, PredictAll and PredictBatches")
+
+func (d dataSettings) checkForTargets() error {
+	if d.layer != "" {
+		return errNoLayerHere
+	}
+	return nil
+}
+
+func (d dataSettings) checkForIterator() error {
+	if d.batchSize != nil || d.weights.samples != nil {
+		return fault.New(ggml.ErrUnsupported, "an iterator's batches have their own size and weights, so it takes no BatchSize or SampleWeights")
 	}
 	return nil
 }
 
 // BatchSize sets how many samples are computed at once; the last batch may be
-// short. The default is 32 for training and 128 otherwise.
-func BatchSize(n int) DataOption { return func(d *dataSettings) { d.batchSize = n } }
+// short. The default is 32 for training and 128 otherwise. In training a model
+// with running statistics, as of a [BatchNorm], a last batch of under half that
+// size joins the one before.
+func BatchSize(n int) DataOption { return func(d *dataSettings) { d.batchSize = &n } }
+
+// AtLayer makes a prediction give the output of the named layer, at its first
+// use, in place of the model's outputs.
+func AtLayer(name string) DataOption { return func(d *dataSettings) { d.layer = name } }
 
 // SampleWeights multiplies each sample's loss by its weight.
 func SampleWeights[T Number](weights []T) DataOption {
@@ -61,24 +93,29 @@ func (o DataOption) applyToFit(f *fitSettings) {
 
 type fitSettings struct {
 	dataSettings
-	epochs          int
-	resume, inOrder bool
-	split           float64
-	validation      *[2]Data
-	checkpoint      string
+	objection
+	epochs            int
+	resume, inOrder   bool
+	split             float64
+	validation        *[2]Data
+	validationBatches iter.Seq2[Batch, error]
+	checkpoint        string
 
 	onBatch   []func(Progress)
 	onEpoch   []func(Epoch) error
 	schedules []func(rate float64, past History) float64
 	stoppers  []func(past History) bool
-	monitors  []Monitor // what the schedules and stoppers look at
-	err       error
+	bestBy    *watched   // nil without RestoreBest
+	watches   []*watched // what it, the schedules and the stoppers look at
 }
 
+// objection is the first thing that is wrong with some options.
+type objection struct{ err error }
+
 // require records that an option's arguments are wrong, unless ok.
-func (f *fitSettings) require(ok bool, format string, args ...any) {
-	if !ok && f.err == nil {
-		f.err = fault.New(ggml.ErrUnsupported, format, args...)
+func (o *objection) require(ok bool, format string, args ...any) {
+	if !ok && o.err == nil {
+		o.err = fault.New(ggml.ErrUnsupported, format, args...)
 	}
 }
 
@@ -100,7 +137,7 @@ func Resume() FitOption { return fitOption(func(f *fitSettings) { f.resume = tru
 func NoShuffle() FitOption { return fitOption(func(f *fitSettings) { f.inOrder = true }) }
 
 // ValidationSplit holds out the last share of the samples, before any
-// shuffling, and evaluates on them after each epoch.
+// shuffling, and evaluates on them after each epoch. So shuffle sorted data first.
 func ValidationSplit(share float64) FitOption {
 	return fitOption(func(f *fitSettings) {
 		f.require(share >= 0 && share < 1, "the validation split must be at least 0 and below 1, not %v", share)
@@ -110,7 +147,15 @@ func ValidationSplit(share float64) FitOption {
 
 // ValidationData evaluates on x and y after each epoch.
 func ValidationData(x, y Data) FitOption {
-	return fitOption(func(f *fitSettings) { f.validation = &[2]Data{x, y} })
+	return fitOption(func(f *fitSettings) { f.validation, f.validationBatches = &[2]Data{x, y}, nil })
+}
+
+// ValidationBatches is [ValidationData] from an iterator, which is ranged over after each epoch.
+func ValidationBatches(batches iter.Seq2[Batch, error]) FitOption {
+	return fitOption(func(f *fitSettings) {
+		f.require(batches != nil, "ValidationBatches needs an iterator")
+		f.validation, f.validationBatches = nil, batches
+	})
 }
 
 // Checkpoint saves the model to path, as [Model.SaveModel] does, after each epoch and when the run is cancelled.
@@ -118,10 +163,13 @@ func Checkpoint(path string) FitOption {
 	return fitOption(func(f *fitSettings) { f.checkpoint = path })
 }
 
-// Progress is how far a run is.
+// Progress is how far a run is. With an iterator, Samples is that of the epoch before, and 0 in the first.
 type Progress struct {
 	Epoch, Epochs int // the current one, from 1, and their number
 	Done, Samples int // the samples trained on in this epoch, and their number
+
+	// Loss is the mean of this epoch so far. On a GPU, which is not waited for, it lags by up to 64 batches.
+	Loss float64
 }
 
 // OnBatch calls report after each batch.

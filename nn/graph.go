@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,9 +15,22 @@ import (
 // maxNameBytes leaves room for a weight's own name within ggml's limit for tensor names.
 const maxNameBytes = 40
 
+const nameRule = "up to 40 bytes of printable text"
+
+func isName(name string) bool {
+	unprintable := strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) })
+	return name != "" && len(name) <= maxNameBytes && !unprintable && utf8.ValidString(name)
+}
+
+// maxNodes bounds a model, whether a program or a checkpoint describes it.
+const maxNodes = 100_000
+
+var errTooManyNodes = fault.New(ggml.ErrUnsupported, "a model may have up to %d nodes", maxNodes)
+
 // graph is a model's description after checking: its layers named, and its nodes ordered, with shapes.
 type graph struct {
 	layers          []*slot
+	index           map[*Layer]int // into layers
 	steps           []step
 	inputs, outputs []int // into steps
 }
@@ -44,11 +58,13 @@ func newGraph(inputs, outputs []*Node) (*graph, error) {
 	nodes := TopoSort(slices.Concat(inputs, outputs)...)
 	incomplete := func(n *Node) bool { return n.Layer() == nil || slices.Contains(n.inputs, nil) }
 	if slices.ContainsFunc(slices.Concat(inputs, outputs, nodes), incomplete) {
-		return nil, fault.New(ggml.ErrFreed, "the model has a nil node or layer")
+		return nil, fault.Invalid(ggml.ErrFreed, "the model has a nil node or layer")
+	}
+	if len(nodes) > maxNodes {
+		return nil, errTooManyNodes
 	}
 
-	g := &graph{}
-	layerIndex, stepIndex := map[*Layer]int{}, map[*Node]int{}
+	g, stepIndex := &graph{index: map[*Layer]int{}}, map[*Node]int{}
 	indices := func(nodes []*Node) (steps []int) {
 		for _, n := range nodes {
 			steps = append(steps, stepIndex[n])
@@ -56,12 +72,12 @@ func newGraph(inputs, outputs []*Node) (*graph, error) {
 		return steps
 	}
 	for i, n := range nodes {
-		if _, seen := layerIndex[n.layer]; !seen {
-			layerIndex[n.layer] = len(g.layers)
+		if _, seen := g.index[n.layer]; !seen {
+			g.index[n.layer] = len(g.layers)
 			g.layers = append(g.layers, &slot{Layer: n.layer})
 		}
 		stepIndex[n] = i
-		g.steps = append(g.steps, step{layer: layerIndex[n.layer], inputs: indices(n.inputs)})
+		g.steps = append(g.steps, step{layer: g.index[n.layer], inputs: indices(n.inputs)})
 	}
 	g.inputs, g.outputs = indices(inputs), indices(outputs)
 
@@ -85,21 +101,20 @@ func newGraph(inputs, outputs []*Node) (*graph, error) {
 func (g *graph) nameLayers() error {
 	taken := map[string]bool{}
 	for _, l := range g.layers {
-		unprintable := strings.ContainsFunc(l.Name, func(r rune) bool { return !strconv.IsPrint(r) })
-		switch {
-		case len(l.Name) > maxNameBytes || unprintable || !utf8.ValidString(l.Name):
-			return fault.New(ggml.ErrUnsupported, "the layer name %.60q is not up to %d bytes of printable text", l.Name, maxNameBytes)
-		case l.Name != "" && taken[l.Name]:
+		if l.Name != "" && taken[l.Name] {
 			return fault.New(ggml.ErrUnsupported, "two layers are named %q", l.Name)
 		}
 		taken[l.Name] = true
 	}
 	taken[""] = true
-	counts := map[kindName]int{}
+	counts := map[string]int{}
 	for _, l := range g.layers {
 		for l.name = l.Name; l.Name == "" && taken[l.name]; {
-			counts[l.Kind]++
-			l.name = fmt.Sprintf("%s_%d", l.Kind, counts[l.Kind])
+			counts[l.label()]++
+			l.name = fmt.Sprintf("%s_%d", l.label(), counts[l.label()])
+		}
+		if !isName(l.name) {
+			return fault.New(ggml.ErrUnsupported, "the layer name %.60q is not "+nameRule, l.name)
 		}
 	}
 	return nil
@@ -129,11 +144,32 @@ func (g *graph) planStep(i int) error {
 		if len(in) > 0 {
 			l.in = in[0]
 		}
-	case weights != l.weights || (l.Kind == kindBatchNorm && len(in[0]) != len(l.in)):
+	case weights != l.weights || !l.fitsBoth(l.in, in[0]) || (l.Kind == kindBatchNorm && len(in[0]) != len(l.in)):
 		return fault.New(ggml.ErrShape, "it is shared, but its weights cannot fit both %v and %v", l.in, in[0])
 	}
 	s.out = out
 	return nil
+}
+
+// fitsBoth reports whether a layer whose weights plan does not count can take inputs of two shapes.
+func (l *Layer) fitsBoth(a, b Shape) bool {
+	return l.Kind != kindCustom && l.Kind != kindNormalization || slices.Equal(a, b)
+}
+
+// label returns the kind of a layer, as users know it.
+func (s *spec) label() string { return cmp.Or(s.Custom, string(s.Kind)) }
+
+// firstUse returns the first step that applies a layer.
+func (g *graph) firstUse(layer int) int {
+	return slices.IndexFunc(g.steps, func(s step) bool { return s.layer == layer })
+}
+
+// upTo returns the graph that ends with step last, as its only output.
+func (g *graph) upTo(last int) *graph {
+	part := *g
+	part.steps, part.outputs = slices.Clone(g.steps[:last+1]), []int{last}
+	part.steps[last].pool = nil
+	return &part
 }
 
 // blame names the layer in an error.

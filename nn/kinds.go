@@ -27,6 +27,8 @@ const (
 	kindGRU           kindName = "gru"
 	kindAdd           kindName = "add"
 	kindConcatenate   kindName = "concatenate"
+	kindNormalization kindName = "normalization"
+	kindCustom        kindName = "custom"
 )
 
 // kind is what a kind of layer does.
@@ -67,6 +69,8 @@ var kinds = map[kindName]kind{
 	kindGRU:           {ranks: []int{rankSequence}, plan: planRecurrent, build: buildGRU},
 	kindAdd:           {merges: true, plan: planAdd, build: buildAdd},
 	kindConcatenate:   {merges: true, plan: planConcatenate, build: buildConcatenate},
+	kindNormalization: {plan: planNormalization, build: buildNormalization},
+	kindCustom:        {plan: planCustom, build: buildCustom},
 }
 
 var rankNames = [...]string{
@@ -100,10 +104,7 @@ func (l *Layer) plan(in []Shape) (out Shape, weights int, err error) {
 }
 
 func planInput(s *spec, _ []Shape) (Shape, int, error) {
-	shape := Shape(slices.Clone(s.Input[:]))
-	for len(shape) > 0 && shape.last() == 0 {
-		shape = shape[:len(shape)-1]
-	}
+	shape := trimmed(s.Input)
 	if len(shape) == 0 {
 		return nil, 0, fault.New(ggml.ErrShape, "its shape must be 1 to %d positive sizes", maxRank)
 	}
@@ -140,7 +141,7 @@ func planBatchNorm(_ *spec, in []Shape) (Shape, int, error) { return in[0], 2 * 
 func buildBatchNorm(c *ag.Context, s *spec, in Shape) unit {
 	norm := c.BatchNorm(in.last(), ag.NormEpsilon(s.Epsilon), ag.NormAxis(in.axis(len(in)-1)))
 	u := wrap(norm)
-	u.statistics = ag.Params{{Name: "running_mean", Tensor: norm.RunningMean}, {Name: "running_var", Tensor: norm.RunningVar}}
+	u.statistics = norm.State()
 	return u
 }
 

@@ -26,6 +26,10 @@ type spec struct {
 	Rate       float32       `json:"rate,omitzero"`
 	Epsilon    float32       `json:"epsilon,omitzero"`
 	Axis       int           `json:"axis,omitzero"`
+
+	Custom    string       `json:"custom,omitzero"` // the user's name for the kind
+	Output    [maxRank]int `json:"output,omitzero"` // all 0 for the input's shape
+	construct *Constructor
 }
 
 func newLayer(s spec, opts []LayerOption) *Layer {

@@ -41,7 +41,7 @@ const (
 )
 
 func (a Activation) applyToLayer(l *Layer) {
-	kinds := []kindName{kindDense, kindConv1D, kindConv2D, kindLSTM, kindGRU, kindBatchNorm, kindAdd}
+	kinds := []kindName{kindDense, kindConv1D, kindConv2D, kindLSTM, kindGRU, kindBatchNorm, kindAdd, kindCustom}
 	layerOption{"an activation", kinds, func(s *spec) { s.Activation = ag.Activation(a) }}.applyToLayer(l)
 }
 

@@ -1,7 +1,9 @@
 package nn
 
 import (
+	"math"
 	"slices"
+	"strings"
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
@@ -21,136 +23,167 @@ const (
 	BinaryCrossEntropy Loss = "binary_crossentropy"
 	// MSE is the mean squared error, for regression.
 	MSE Loss = "mse"
+	// MAE is the mean absolute error, for regression with outliers.
+	MAE Loss = "mae"
 )
 
 func (l Loss) applyToCompile(s *settings) { s.Losses = append(s.Losses, l) }
 
+// A Measure compares an output with its target, for [CustomLoss] and
+// [CustomMetric]. The losses of package ag, such as (*ag.Context).MSELoss, are ones.
+//
+// The prediction is a batch, after the layer's activation, with the axes that a
+// [Constructor] describes. The target has the same, with [Labels] as one-hot
+// values; if it has another size than the output, it has a column for each sample.
+//
+// The result is averaged. It is one number, or has the same count of them for each
+// sample in turn, which [SampleWeights] and [ClassWeights] need.
+type Measure func(c *ag.Context, prediction, target *ggml.Tensor) *ggml.Tensor
+
+func squaredError(c *ag.Context, prediction, target *ggml.Tensor) *ggml.Tensor {
+	return c.GGML().Sqr(c.Sub(prediction, target))
+}
+
+func absoluteError(c *ag.Context, prediction, target *ggml.Tensor) *ggml.Tensor {
+	return c.GGML().Abs(c.Sub(prediction, target))
+}
+
+// customPrefix sets the names of users' losses apart from those of ours.
+const customPrefix = "custom:"
+
+// CustomLoss is a [Loss] of your own. Its output has an accuracy if it ends in
+// Softmax or its targets are [Labels]. A checkpoint keeps only the name: the
+// loaded model predicts, and to train it needs this option at [LoadModel].
+func CustomLoss(name string, measure Measure) CompileOption {
+	return compileOption(func(s *settings) {
+		s.require(measure != nil && isName(name), "a custom loss needs a function, and a name of "+nameRule)
+		loss := Loss(customPrefix + name)
+		s.Losses, s.measures[loss] = append(s.Losses, loss), measure
+	})
+}
+
+// LossWeights multiplies the loss of each output, in the model's order, before
+// they are added up. With no weights, each counts once, which is the default.
+func LossWeights(weights ...float32) CompileOption {
+	return compileOption(func(s *settings) { s.LossWeights = slices.Clone(weights) })
+}
+
+// IgnoreLabel makes a value among [Labels] stand for no answer, as padding needs.
+// Cross-entropy and accuracy are then means over the other labels.
+func IgnoreLabel(label int) CompileOption {
+	return compileOption(func(s *settings) { s.Ignore = new(float32(label)) })
+}
+
 // head is an output and its loss.
 type head struct {
 	*slot
-	shape Shape
-	loss  Loss
+	shape    Shape
+	loss     Loss
+	measurer Measure // nil for the cross-entropies, and for a custom loss whose function is not at hand
+	weight   float32
+	ignored  *float32 // the label that stands for no answer
 }
 
-func newHeads(g *graph, losses []Loss) ([]head, error) {
+func newHeads(g *graph, s settings) ([]head, error) {
+	losses, weights := s.Losses, s.LossWeights
 	if len(losses) == 1 {
 		losses = slices.Repeat(losses, len(g.outputs))
 	}
-	if len(losses) != len(g.outputs) {
+	if len(weights) == 0 {
+		weights = slices.Repeat([]float32{1}, len(g.outputs))
+	}
+	switch {
+	case len(losses) != len(g.outputs):
 		return nil, fault.New(ggml.ErrShape, "the model has %d outputs, but %d losses", len(g.outputs), len(losses))
+	case len(weights) != len(g.outputs):
+		return nil, fault.New(ggml.ErrShape, "the model has %d outputs, but %d loss weights", len(g.outputs), len(weights))
 	}
 	heads := make([]head, len(losses))
 	for i, loss := range losses {
-		if loss != CrossEntropy && loss != BinaryCrossEntropy && loss != MSE {
+		step := g.steps[g.outputs[i]]
+		h := head{g.layers[step.layer], step.out, loss, s.measures[loss], weights[i], s.Ignore}
+		switch {
+		case !h.crossEntropy() && !h.regresses() && !h.custom():
 			return nil, fault.New(ggml.ErrUnsupported, "there is no loss %q", loss)
+		case !(h.weight >= 0 && h.weight <= math.MaxFloat32):
+			return nil, fault.New(ggml.ErrUnsupported, "a loss weight is %v, but must be finite and not negative", h.weight)
 		}
-		s := g.steps[g.outputs[i]]
-		heads[i] = head{g.layers[s.layer], s.out, loss}
+		heads[i] = h
 	}
 	return heads, nil
 }
+
+func (l Loss) custom() bool { return strings.HasPrefix(string(l), customPrefix) }
+
+func (h head) custom() bool       { return h.loss.custom() }
+func (h head) regresses() bool    { return h.loss == MSE || h.loss == MAE }
+func (h head) crossEntropy() bool { return h.loss == CrossEntropy || h.loss == BinaryCrossEntropy }
+
+// binary reports whether each value of the output answers a yes-or-no question of its own.
+func (h head) binary() bool {
+	return h.loss == BinaryCrossEntropy || h.custom() && h.shape.last() == 1
+}
+
+// defaultLossHint ends the errors that a regression meets when it was compiled without a loss.
+const defaultLossHint = "the loss defaults to cross-entropy, so compile a regression with MSE"
 
 // check refuses an output on which the loss would train nothing, or the wrong thing.
 func (h head) check() error {
 	switch {
 	case h.loss == CrossEntropy && h.shape.last() == 1:
-		return fault.New(ggml.ErrShape, "CrossEntropy needs 2 or more classes: compile with BinaryCrossEntropy or MSE")
+		return fault.New(ggml.ErrShape, "the loss defaults to cross-entropy, which needs 2 or more classes: compile with BinaryCrossEntropy or MSE")
 	case h.loss == CrossEntropy && h.Activation == ag.Sigmoid:
 		return fault.New(ggml.ErrUnsupported, "it ends in Sigmoid: use Softmax, or compile with BinaryCrossEntropy")
 	case h.loss == BinaryCrossEntropy && h.Activation == ag.Softmax:
 		return fault.New(ggml.ErrUnsupported, "it ends in Softmax: use Sigmoid, or compile with CrossEntropy")
+	case h.custom() && h.measurer == nil:
+		return fault.New(ggml.ErrUnsupported, "its loss %q is your own: give CustomLoss to LoadModel", h.loss[len(customPrefix):])
 	}
 	return nil
 }
 
 // classes returns the number of answers to each question that the output asks, or 0 for regression.
 func (h head) classes() int {
-	switch h.loss {
-	case CrossEntropy:
-		return h.shape.last()
-	case BinaryCrossEntropy:
-		return 2
-	default:
+	switch {
+	case h.regresses():
 		return 0
+	case h.binary():
+		return 2
 	}
+	return h.shape.last()
 }
 
-// scores returns the output with a column of logits for each question.
+// threshold returns the value above which a binary output says yes.
+func (h head) threshold() float32 {
+	if h.Activation == ag.Sigmoid {
+		return 0.5
+	}
+	return 0
+}
+
+// logits returns the output with a column of logits for each question.
 // A yes-or-no question with logit z is a choice between logits 0 and z.
-func (h head) scores(c *ag.Context, out signal) *ggml.Tensor {
+func (h head) logits(c *ag.Context, out signal) *ggml.Tensor {
 	logits := out.value
 	if h.Activation == ag.Softmax || h.Activation == ag.Sigmoid {
 		logits = out.raw
 	}
 	logits = h.shape.toColumns(c, logits)
-	if h.loss == BinaryCrossEntropy {
-		return c.Mul(c.Reshape(logits, 1, -1), c.Tensor([]float32{0, 1}))
+	if h.binary() {
+		return c.GGML().PadExt(c.Reshape(logits, 1, -1), 1, 0, 0, 0, 0, 0, 0, 0)
 	}
 	return logits
 }
 
-// measure returns the mean weighted loss of some samples and, for a
-// classifier, a vector that is 1 for each wrong answer and 0 for each right one.
-func (h head) measure(c *ag.Context, out signal, y column, batch []int, w weighting) (loss, wrong *ggml.Tensor) {
+// guesses returns the class that the output gives each question, as PredictClasses would: the first of a tie.
+func (h head) guesses(c *ag.Context, out signal) *ggml.Tensor {
 	g := c.GGML()
-	if h.loss == MSE {
-		pred := c.Reshape(h.shape.toColumns(c, out.value), h.shape.size(), -1)
-		target := y.tensor(c, batch)
-		if w.samples == nil {
-			return c.MSELoss(pred, target), nil
-		}
-		weights := c.Tensor(column{values: w.samples, width: 1}.gather(nil, batch), 1, len(batch))
-		return c.Mean(c.Mul(g.Sqr(c.Sub(pred, target)), weights), ag.All), nil
+	scores := h.shape.toColumns(c, g.Detach(out.value))
+	if h.binary() {
+		return g.Step(g.ScaleBias(c.Reshape(scores, -1, 1), 1, -h.threshold()))
 	}
-
-	scores := h.scores(c, out)
-	target, answers := h.targets(y, batch, w)
-	loss = c.SoftmaxCrossEntropyLoss(scores, c.Tensor(target, h.classes(), len(answers)))
-	guesses := g.Cast(g.Argmax(g.Detach(scores)), ggml.TypeF32)
-	return loss, g.Step(g.Sqr(g.Sub(guesses, c.Tensor(answers))))
-}
-
-// targets returns, for each question of a batch, its weighted class probabilities and its likeliest class.
-func (h head) targets(y column, batch []int, w weighting) (probabilities, answers []float32) {
-	classes, values := h.classes(), y.gather(nil, batch)
-	switch {
-	case h.loss == BinaryCrossEntropy:
-		for _, yes := range values {
-			probabilities = append(probabilities, 1-yes, yes)
-		}
-	case y.labels:
-		probabilities = make([]float32, len(values)*classes)
-		for i, label := range values {
-			probabilities[i*classes+int(label)] = 1
-		}
-	default:
-		probabilities = values
-	}
-
-	answers = make([]float32, len(probabilities)/classes)
-	perSample := len(answers) / len(batch)
-	for i := range answers {
-		row := probabilities[i*classes : (i+1)*classes]
-		answer := slices.Index(row, slices.Max(row))
-		answers[i] = float32(answer)
-		weight := w.of(batch[i/perSample], answer)
-		for j := range row {
-			row[j] *= weight
-		}
-	}
-	return probabilities, answers
-}
-
-// weighting says how much each sample counts in the loss. A nil slice means 1 throughout.
-type weighting struct{ samples, classes []float32 }
-
-func (w weighting) of(sample, class int) float32 {
-	weight := float32(1)
-	if w.samples != nil {
-		weight = w.samples[sample]
-	}
-	if w.classes != nil {
-		weight *= w.classes[class]
-	}
-	return weight
+	// Argmax takes the last of a tie, so it gets keys that fall along the row and drop far where a score is not the top one.
+	n := h.shape.last()
+	isLess := g.Step(g.Neg(g.Sub(scores, g.Pool1D(scores, ggml.OpPoolMax, n, n, 0))))
+	return g.Cast(g.Argmax(g.Sub(g.Scale(isLess, -float32(n)), g.Arange(0, float32(n), 1))), ggml.TypeF32)
 }

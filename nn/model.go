@@ -9,6 +9,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
+	"github.com/ggml/ggml/gguf"
 	"github.com/ggml/ggml/internal/base/fault"
 )
 
@@ -17,12 +18,13 @@ import (
 type Model struct {
 	inputs, outputs []*Node
 	frozen          map[*Layer]bool // overrides a layer's own setting
+	metadata        gguf.Metadata
 
 	net     *network // the latest compiled form
 	changed bool     // whether layers were added or removed since
 }
 
-var errNoModel = fault.New(ggml.ErrFreed, "the model is nil")
+var errNoModel = fault.Invalid(ggml.ErrFreed, "the model is nil")
 
 // Sequential returns a model that feeds samples of the given shape through the
 // layers in order. It ports ggml_model_sequential.
@@ -32,6 +34,10 @@ func Sequential(input Shape, layers ...*Layer) *Model {
 }
 
 // NewModel returns the model that computes the outputs from the inputs. It ports ggml_model.
+//
+// Nodes hold no weights, so a model made from those of a trained one starts with
+// random weights of its own. [Model.CopyWeights] takes the trained ones, and
+// [AtLayer] reads an inner layer with no second model.
 func NewModel(inputs, outputs []*Node) *Model {
 	return &Model{inputs: slices.Clone(inputs), outputs: slices.Clone(outputs), frozen: map[*Layer]bool{}}
 }
@@ -69,6 +75,15 @@ func (m *Model) PopLayer() error {
 	}
 	m.outputs[0], m.changed = m.outputs[0].inputs[0], true
 	return nil
+}
+
+// Metadata returns your own facts about the model, such as its class names, to
+// read or to change. Every way of saving the model keeps them.
+func (m *Model) Metadata() *gguf.Metadata {
+	if m == nil {
+		return nil
+	}
+	return &m.metadata
 }
 
 // Free releases the weights and the optimizer. It is safe twice and on nil.
@@ -135,7 +150,7 @@ func (m *Model) setFrozen(names []string, frozen bool) error {
 func (g *graph) find(name string) (int, error) {
 	i := slices.IndexFunc(g.layers, func(l *slot) bool { return l.name == name })
 	if i < 0 {
-		return 0, fault.New(ggml.ErrIndex, "the model has no layer named %q; Summary lists them", name)
+		return 0, fault.Invalid(ggml.ErrIndex, "the model has no layer named %q; Summary lists them", name)
 	}
 	return i, nil
 }
@@ -145,7 +160,7 @@ type LayerInfo struct {
 	Name        string
 	Kind        string // as in default names: "input", "dense", "conv_2d" and so on
 	OutputShape Shape  // of its first use
-	NWeights    int    // without running statistics
+	NWeights    int    // without running statistics; 0 for a Custom layer until it is compiled
 	Frozen      bool
 	// Weights holds the tensors themselves, running statistics last, to read or
 	// to set. It is empty until the model is compiled.
@@ -160,7 +175,12 @@ func (m *Model) Layers() ([]LayerInfo, error) {
 	}
 	infos := make([]LayerInfo, len(g.layers))
 	for i, l := range g.layers {
-		infos[i] = LayerInfo{l.name, string(l.Kind), l.out, l.weights, m.isFrozen(l.Layer), m.net.stored(l.Layer)}
+		infos[i] = LayerInfo{l.name, l.label(), l.out, l.weights, m.isFrozen(l.Layer), m.net.stored(l.Layer)}
+		if l.Kind == kindCustom && infos[i].Weights != nil {
+			for _, p := range m.net.units[m.net.index[l.Layer]].params.Tensors() {
+				infos[i].NWeights += p.Nelements()
+			}
+		}
 	}
 	return infos, nil
 }
@@ -210,4 +230,13 @@ func (m *Model) Summary() (string, error) {
 	}
 	fmt.Fprintf(&text, "%d weights, %d trainable\n", total, trainable)
 	return text.String(), nil
+}
+
+// String returns the [Model.Summary], or why there is none.
+func (m *Model) String() string {
+	summary, err := m.Summary()
+	if err != nil {
+		return "invalid model: " + err.Error()
+	}
+	return strings.TrimSuffix(summary, "\n")
 }

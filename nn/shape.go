@@ -53,13 +53,28 @@ func (s Shape) axis(i int) int {
 	return len(s) - 1 - i
 }
 
-// reshape views x as a batch of samples of shape s, without moving any value.
-func (s Shape) reshape(c *ag.Context, x *ggml.Tensor) *ggml.Tensor {
+// trimmed returns a shape that a spec stores with zeros after it.
+func trimmed(stored [maxRank]int) Shape {
+	shape := Shape(stored[:])
+	for len(shape) > 0 && shape.last() == 0 {
+		shape = shape[:len(shape)-1]
+	}
+	return shape
+}
+
+// dims returns the dimensions of the tensor that holds a batch of samples of shape s.
+func (s Shape) dims(batch int) [4]int {
 	ne := [4]int{1, 1, 1, 1}
 	for i, length := range s {
 		ne[s.axis(i)] = length
 	}
-	ne[len(s)] = x.Nelements() / s.size()
+	ne[len(s)] = batch
+	return ne
+}
+
+// reshape views x as a batch of samples of shape s, without moving any value.
+func (s Shape) reshape(c *ag.Context, x *ggml.Tensor) *ggml.Tensor {
+	ne := s.dims(x.Nelements() / s.size())
 	return c.GGML().Reshape4D(x, ne[0], ne[1], ne[2], ne[3])
 }
 

@@ -1,0 +1,201 @@
+package nn
+
+import (
+	"math"
+
+	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/base/fit"
+)
+
+// totals are the sums behind Metrics.
+type totals struct {
+	Loss    float64          `json:"loss"`
+	Samples int              `json:"samples"`
+	Wrong   int              `json:"wrong"`
+	Answers int              `json:"answers"`
+	Figures map[string]ratio `json:"figures,omitempty"`
+}
+
+type ratio struct {
+	Sum   fit.Figure `json:"sum"`
+	Count int        `json:"count"`
+}
+
+func (r ratio) plus(sum float64, count int) ratio {
+	return ratio{r.Sum + fit.Figure(sum), r.Count + count}
+}
+
+func (r ratio) mean() float64 { return float64(r.Sum) / float64(r.Count) }
+
+func (n *network) metrics(t totals) Metrics {
+	loss, byOutput, more := t.Loss/float64(t.Samples), 0.0, map[string]fit.Figure{}
+	for _, f := range n.figures {
+		r := t.Figures[f.name]
+		value := r.mean()
+		if f.kind == figureRootMean {
+			value = math.Sqrt(value)
+		} else if f.kind == figureLoss && r.Count > 0 {
+			byOutput += float64(n.heads[f.head].weight) * value
+		}
+		if asked := f.kind != figureAccuracy || r.Count > 0; asked && f.name != nameLoss && f.name != nameAccuracy {
+			more[f.name] = fit.Figure(value)
+		}
+	}
+	if n.settings.Ignore != nil { // a batch then counts by its labels, not by its samples
+		loss = byOutput
+	}
+	return newMetrics(loss, float64(t.Answers-t.Wrong)/float64(t.Answers), more)
+}
+
+// counts is what the host knows of a batch, and needs to make sense of the numbers that the device has for it.
+type counts struct {
+	samples int
+	heads   []headCounts
+}
+
+// tally adds batches to totals. The numbers of a batch are its loss, and then one for each of the network's figures.
+// Those of a GPU gather there, so that it need not be waited for after each batch.
+type tally struct {
+	n      *network
+	totals *totals
+
+	latest *ggml.Tensor // the numbers of the batch under way
+	staged counts
+
+	backlog *ggml.Tensor // those of the last readEvery batches, oldest first; nil if each is read at once
+	numbers []float32    // latest, if it has been read
+	unread  []counts
+
+	recent   ratio // the loss of the batches read since it was last cleared
+	diverged bool  // a batch in the backlog had no finite loss
+}
+
+// readEvery is how many batches a tally may leave unread.
+const readEvery = 64
+
+func (n *network) newTally(sums *totals, deferred bool) *tally {
+	g, width := n.c.GGML(), 1+len(n.figures)
+	t := &tally{n: n, totals: sums, latest: g.NewTensor1D(ggml.TypeF32, width)}
+	if deferred {
+		t.backlog = g.NewTensor1D(ggml.TypeF32, readEvery*width)
+	}
+	return t
+}
+
+func (t *tally) free() {
+	t.latest.Free()
+	t.backlog.Free()
+}
+
+// stage builds the loss of a batch and its numbers, which count only after verify and commit.
+func (t *tally) stage(batch samples) (*ggml.Tensor, error) {
+	n, c, g := t.n, t.n.c, t.n.c.GGML()
+	outputs, err := n.forward(batch.inputs(c))
+	if err != nil {
+		return nil, err
+	}
+	results, losses := make([]*result, len(n.heads)), make([]*ggml.Tensor, len(n.heads))
+	t.staged = counts{len(batch.rows), make([]headCounts, len(n.heads))}
+	for i, h := range n.heads {
+		if results[i], err = h.measure(c, outputs[i], batch.y[i], batch.rows, batch.weights); err != nil {
+			return nil, h.blame(err)
+		}
+		if t.staged.heads[i], losses[i] = results[i].headCounts, results[i].loss; h.weight != 1 {
+			losses[i] = c.Scale(losses[i], h.weight)
+		}
+	}
+	loss := combine(losses, c.Add)
+	numbers := []*ggml.Tensor{g.Detach(loss)}
+	for _, f := range n.figures {
+		number, err := results[f.head].number(f)
+		if err != nil {
+			return nil, n.heads[f.head].blame(err)
+		}
+		numbers = append(numbers, number)
+	}
+	return loss, t.latest.Assign(concat(c, numbers, 0))
+}
+
+// verify returns ErrDiverged if the staged batch has no finite loss, unless finding that out is deferred.
+func (t *tally) verify() (err error) {
+	if t.backlog != nil {
+		return nil
+	}
+	if t.numbers, err = t.latest.GetF32(); err == nil && !fit.Finite(float64(t.numbers[0])) {
+		return ErrDiverged
+	}
+	return err
+}
+
+// commit counts the staged batch.
+func (t *tally) commit() error {
+	t.totals.Samples += t.staged.samples
+	if t.backlog == nil {
+		t.add(t.numbers, t.staged)
+		return nil
+	}
+	g, width := t.n.c.GGML(), t.latest.Nelements()
+	t.unread = append(t.unread, t.staged)
+	if err := t.backlog.Assign(g.Concat(g.View1D(t.backlog, (readEvery-1)*width, width*floatSize), t.latest, 0)); err != nil {
+		return err
+	}
+	if len(t.unread) == readEvery {
+		return t.read()
+	}
+	return nil
+}
+
+// read brings the totals up to date. It returns ErrDiverged once a committed batch has had no finite loss.
+func (t *tally) read() error {
+	if len(t.unread) > 0 {
+		numbers, err := t.backlog.GetF32()
+		if err != nil {
+			return err
+		}
+		width := t.latest.Nelements()
+		for i, batch := range t.unread {
+			its := numbers[(readEvery-len(t.unread)+i)*width:]
+			if t.diverged = t.diverged || !fit.Finite(float64(its[0])); t.diverged {
+				t.totals.Samples -= batch.samples
+			} else {
+				t.add(its, batch)
+			}
+		}
+		t.unread = t.unread[:0]
+	}
+	if t.diverged {
+		return ErrDiverged
+	}
+	return nil
+}
+
+func (t *tally) add(numbers []float32, batch counts) {
+	loss := float64(numbers[0]) * float64(batch.samples)
+	t.totals.Loss, t.recent = t.totals.Loss+loss, t.recent.plus(loss, batch.samples)
+	if t.totals.Figures == nil {
+		t.totals.Figures = map[string]ratio{}
+	}
+	for i, f := range t.n.figures {
+		number, h, sum := float64(numbers[1+i]), batch.heads[f.head], t.totals.Figures[f.name]
+		switch f.kind {
+		case figureLoss:
+			sum = sum.plus(number*float64(h.terms), h.terms)
+		case figureAccuracy:
+			wrong := int(number) - h.unanswered
+			sum = sum.plus(float64(h.answers-wrong), h.answers)
+			t.totals.Wrong, t.totals.Answers = t.totals.Wrong+wrong, t.totals.Answers+h.answers
+		case figureMean, figureRootMean:
+			sum = sum.plus(number*float64(batch.samples), batch.samples)
+		}
+		t.totals.Figures[f.name] = sum
+	}
+}
+
+// meanLoss returns the loss of the batches that have been read.
+func (t *tally) meanLoss() float64 {
+	read := t.totals.Samples
+	for _, batch := range t.unread {
+		read -= batch.samples
+	}
+	return t.totals.Loss / float64(read)
+}
