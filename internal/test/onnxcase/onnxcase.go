@@ -30,7 +30,7 @@ func Each(relative float64) Tolerance {
 		}
 		for i, w := range want {
 			if !(math.Abs(got[i]-w) <= 1e-7+allowed*math.Abs(w)) {
-				return fmt.Errorf("element %d is %g, want %g", i, got[i], w)
+				return fmt.Errorf("element %d is %.5g, want %.5g", i, got[i], w)
 			}
 		}
 		return nil

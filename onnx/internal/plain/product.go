@@ -100,7 +100,7 @@ func addProduct[T array.Number](c *call, y []T, a matrix[T], b []T, n int) {
 func addFour[T array.Number](y, b []T, n int, f0, f1, f2, f3 T) {
 	b0, b1, b2, b3 := b[:len(y)], b[n:][:len(y)], b[2*n:][:len(y)], b[3*n:][:len(y)]
 	for i := range y {
-		y[i] += (f0*b0[i] + f1*b1[i]) + (f2*b2[i] + f3*b3[i])
+		y[i] += f0*b0[i] + f1*b1[i] + f2*b2[i] + f3*b3[i]
 	}
 }
 

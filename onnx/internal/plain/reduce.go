@@ -80,6 +80,13 @@ func (c *call) fromRows(rows *array.Array, shape []int, axis int) *array.Array {
 }
 
 func (m Reduce) of(c *call, x *array.Array) *array.Array {
+	if m.Op == "Sum" && len(m.Axes) == 1 {
+		// A product with ones needs no transpose. It also rounds as onnxruntime does,
+		// which shows where a model takes a variance as the difference of two sums.
+		if outer, n, inner := around(x.Shape(), m.Axes[0]); inner > 1 {
+			return c.matMul(c.expand(constant(1, x.Type()), []int{n}), x.Reshape(outer, n, inner)).Reshape(m.Shape...)
+		}
+	}
 	rows := wide(c.rows(x, m.Axes...))
 	out := newArray(rows.Type(), m.Shape...)
 	arithmeticOf(rows).reduce(c, m.Op, out, rows)
