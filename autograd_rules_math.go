@@ -213,9 +213,7 @@ func init() {
 	addRules(ruleSet{
 		ops.FnSum:     spreadRule,
 		ops.FnSumRows: spreadRule,
-		ops.FnCumsum: func(p *pullback, _ int) *Tensor { // the sums from each element to the end of its row
-			return p.Add(p.Sub(p.g(), p.Cumsum(p.g())), p.SumRows(p.g()))
-		},
+		ops.FnCumsum:  cumsumRule,
 		ops.FnMean: func(p *pullback, _ int) *Tensor {
 			return p.Repeat(p.Scale(p.g(), 1/float32(p.ne(0)[0])), p.like(0))
 		},
@@ -364,4 +362,18 @@ func timestepRule(p *pullback, _ int) *Tensor {
 	sines := func(t *Tensor) *Tensor { return p.slice(t, 0, half, half) }
 	byAngle := p.Sub(p.Mul(sines(p.g()), cosines(p.out())), p.Mul(cosines(p.g()), sines(p.out())))
 	return p.reshape(p.rowDots(byAngle, frequencies), p.ne(0))
+}
+
+// cumsumRule returns the sums from each element to the end of its row. Each is
+// a difference of two running sums, and is rounded as coarsely as the larger.
+// So in a long row, the terms that this lost are summed in a second round.
+func cumsumRule(p *pullback, _ int) *Tensor {
+	const shortRow = 512
+	toEnd := func(t *Tensor) *Tensor { return p.Add(p.Sub(t, p.Cumsum(t)), p.SumRows(t)) }
+	rough, n := toEnd(p.g()), p.ne(0)[0]
+	if n <= shortRow {
+		return rough
+	}
+	counted := p.Sub(rough, p.Pad(p.slice(rough, 0, 1, n-1), 1, 0, 0, 0))
+	return p.Add(rough, toEnd(p.Sub(p.g(), counted)))
 }

@@ -100,6 +100,11 @@ static inline void * gg_row(const struct ggml_tensor * t, int64_t i1, int64_t i2
     return (char *) t->data + i1 * t->nb[1] + i2 * t->nb[2] + i3 * t->nb[3];
 }
 
+// Returns the address of a row, counting through all three outer dimensions.
+static inline void * gg_row_number(const struct ggml_tensor * t, int64_t row) {
+    return gg_row(t, row % t->ne[1], row / t->ne[1] % t->ne[2], row / t->ne[1] / t->ne[2]);
+}
+
 static inline float gg_float_param(const struct ggml_tensor * node, int i) {
     float x;
     memcpy(&x, &node->op_params[i], sizeof x);
@@ -118,4 +123,4 @@ typedef void (*gg_decoder)(const void * from, float * to, int64_t n);
 // and a plan that finishes.
 void gg_product(const struct gg_team * team, const struct ggml_tensor * node, gg_decoder decode);
 
-enum { GG_PRODUCT_OWN_BYTES = 576 << 10 };
+enum { GG_PRODUCT_OWN_BYTES = 768 << 10 };

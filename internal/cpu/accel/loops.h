@@ -17,13 +17,31 @@ struct gg_gemm {
     struct gg_factor a, b;
     float *          c;
     int64_t          ldc;
-    bool             accumulate; // adds to c; dots cannot
+    bool             accumulate; // adds to c
     bool             a_is_packed; // a is in the cache, contiguous along m, and readable to the end of each cache line
 
     // If set, the rows of a are made of blocks of block_size elements, a.k_step bytes apart.
     gg_decoder decode;
     int64_t    block_size;
 };
+
+// Returns the product that gives some rows and columns of g's result.
+static inline struct gg_gemm gg_block_of(struct gg_gemm g, struct gg_span rows, struct gg_span cols) {
+    g.m = gg_length(rows);
+    g.n = gg_length(cols);
+    g.a.data += rows.begin * g.a.step;
+    g.b.data += cols.begin * g.b.step;
+    g.c += rows.begin + cols.begin * g.ldc;
+    return g;
+}
+
+// Returns the product that has only some terms of g's sums. They begin with a block of a.
+static inline struct gg_gemm gg_terms_of(struct gg_gemm g, struct gg_span terms) {
+    g.k = gg_length(terms);
+    g.a.data += (g.decode ? terms.begin / g.block_size : terms.begin) * g.a.k_step;
+    g.b.data += terms.begin * g.b.k_step;
+    return g;
+}
 
 // The elementwise functions. Those ending in _SCALAR read only b[0], and FILL only a[0]. SCALE_BIAS, CLAMP and LEAKY_RELU
 // find their constants in b. A gated one multiplies its activation of a by b. Operands are F32 unless the name says F16.
@@ -51,11 +69,13 @@ struct gg_softmax_mask {
     bool         f16;
 };
 
+enum { GG_GEMM_BYTES = 576 << 10, GG_COLUMN_BAND = 8 };
+
 struct gg_loops {
     // The rows that gemm computes in one pass over b, and the shape of its register tile.
     int gemm_rows, tile_rows, tile_cols;
 
-    // Needs GG_PRODUCT_OWN_BYTES of scratch.
+    // Needs GG_GEMM_BYTES of scratch. Like dots, it suits only a k that is not very long: gg_multiply takes any.
     void (*gemm)(const struct gg_gemm * g, float * scratch);
 
     // The same product without packing, for few rows or columns. Both factors are F32 and contiguous along k.
@@ -67,10 +87,12 @@ struct gg_loops {
     void (*transpose)(float * y, int64_t y_step, const float * x, int64_t x_step, int64_t m, int64_t n);
 
     // y[i] = (accumulate ? y[i] : 0) + sum over r < rows of x[r*x_step + i], for i < n.
+    // y gains one term for each GG_COLUMN_BAND rows.
     void (*sum_columns)(float * y, const float * x, int64_t x_step, int64_t n, int64_t rows, bool accumulate);
 
     // These compute one row of n elements of the ggml op of the same name. The result may replace an operand.
     double (*sum)(const float * x, int64_t n);
+    double (*sum_halves)(const uint16_t * x, enum ggml_type type, int64_t n); // F16 or BF16
     void (*soft_max)(float * y, const float * x, struct gg_softmax_mask mask, float scale, int64_t n);
     void (*soft_max_back)(float * dx, const float * dy, const float * y, float scale, int64_t n);
     float (*cross_entropy)(const float * logits, const float * labels, int64_t n);
@@ -93,6 +115,12 @@ struct gg_loops {
 
 // Computes g on this thread, with the start of its own scratch. At GG_PORTABLE a CBLAS does it, if it can.
 void gg_multiply(const struct gg_team * team, const struct gg_gemm * g);
+
+// Reports whether a CBLAS is open and can compute g.
+bool gg_cblas_takes(const struct gg_gemm * g);
+
+// Computes g with dots. Like gg_multiply, it needs GG_PRODUCT_OWN_BYTES of own scratch.
+void gg_multiply_by_dots(const struct gg_team * team, const struct gg_gemm * g);
 
 // y += x.
 static inline void gg_add_to(const struct gg_team * team, float * y, const float * x, int64_t n) {

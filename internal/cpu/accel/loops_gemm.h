@@ -12,7 +12,7 @@ enum {
     BLOCK_SIZE = BLOCK_ROWS / TILE_ROWS * PANEL_SIZE,
 };
 
-_Static_assert((BLOCK_SIZE + LANES * BLOCK_K) * sizeof(float) <= GG_PRODUCT_OWN_BYTES, "the scratch holds a block and LANES decoded rows");
+_Static_assert((BLOCK_SIZE + LANES * BLOCK_K) * sizeof(float) <= GG_GEMM_BYTES, "the scratch holds a block and LANES decoded rows");
 
 // to[r + p*to_step] = from(r,p) for r < rows <= LANES and p < k.
 LOOP void pack_transposed(const char * from, int64_t step, int rows, int64_t k, float * to, int64_t to_step) {
@@ -215,7 +215,8 @@ LOOP void dots(const struct gg_gemm * g) {
             }
             for (int j = 0; j < cols; j++) {
                 for (int i = 0; i < DOT_ROWS && i0 + i * apart < m; i++) {
-                    g->c[(i0 + i * apart) * c_step + (j0 + j) * c_col_step] = out[j][i];
+                    float * c = g->c + (i0 + i * apart) * c_step + (j0 + j) * c_col_step;
+                    *c        = g->accumulate ? *c + out[j][i] : out[j][i];
                 }
             }
         }

@@ -16,11 +16,10 @@ LOOP void transpose_plane(float * y, int64_t y_step, const float * x, int64_t x_
 
 // Adds a few rows at a time, so that each is read in order and y is seldom stored.
 LOOP void sum_columns(float * y, const float * x, int64_t x_step, int64_t n, int64_t rows, bool accumulate) {
-    enum { BAND = 8 };
-    for (; rows > 0; rows -= BAND, x += BAND * x_step, accumulate = true) {
+    for (; rows > 0; rows -= GG_COLUMN_BAND, x += GG_COLUMN_BAND * x_step, accumulate = true) {
         EACH_VECTOR(n, {
             vec band = splat(0);
-            for (int r = 0; r < gg_min(rows, BAND); r++) {
+            for (int r = 0; r < gg_min(rows, GG_COLUMN_BAND); r++) {
                 band += get(here, x + r * x_step);
             }
             put(here, y, accumulate ? get(here, y) + band : band);

@@ -7,6 +7,12 @@ LOOP double sum(const float * x, int64_t n) {
     return value_of(t);
 }
 
+LOOP double sum_halves(const uint16_t * x, enum ggml_type type, int64_t n) {
+    struct total t = { 0 };
+    EACH_VECTOR(n, add_to(&t, type == GGML_TYPE_F16 ? load_f16(x + here.at, here.count) : load_bf16(x + here.at, here.count)));
+    return value_of(t);
+}
+
 LOOP double dot(const float * a, const float * b, int64_t n) {
     struct total t = { 0 };
     EACH_VECTOR(n, add_to(&t, get(here, a) * get(here, b)));

@@ -1,4 +1,5 @@
 // The sparse products, over as many features at a time as the registers hold.
+#include "long_sum.h"
 
 enum {
     BAND_VECS = 8, // vectors of a row that are kept in registers
@@ -46,28 +47,52 @@ INLINE void prefetch_band(int vectors, struct band band, const float * row) {
     __builtin_prefetch(row + band.width - 1); // rows need not start on a cache line
 }
 
-INLINE void spmm_band(int vectors, const struct gg_spmm job, struct gg_span rows, struct band band) {
+// Sets sums to the part of a row's product that some of its entries give.
+INLINE void sum_entries(int vectors, const struct gg_spmm job, struct gg_span entries, struct band band, vec sums[BAND_VECS]) {
     const int32_t * col_idx        = job.pattern.col_idx;
     const float *   x              = job.x + band.begin;
     const int64_t   prefetch_until = job.prefetch ? job.pattern.nnz - ENTRIES_AHEAD : 0;
 
-    for (int64_t r = rows.begin, k = job.pattern.row_ptr[r]; r < rows.end; r++) {
-        vec total[BAND_VECS];
-        UNROLLED for (int i = 0; i < vectors; i++) {
-            total[i] = splat(0);
+    UNROLLED for (int i = 0; i < vectors; i++) {
+        sums[i] = splat(0);
+    }
+    for (int64_t k = entries.begin; k < entries.end; k++) {
+        if (k < prefetch_until) {
+            prefetch_band(vectors, band, x + col_idx[k + ENTRIES_AHEAD] * job.n);
+            if (job.order) {
+                __builtin_prefetch(job.values + job.order[k + ENTRIES_AHEAD]);
+            }
         }
-        for (const int64_t end = job.pattern.row_ptr[r + 1]; k < end; k++) {
-            if (k < prefetch_until) {
-                prefetch_band(vectors, band, x + col_idx[k + ENTRIES_AHEAD] * job.n);
-                if (job.order) {
-                    __builtin_prefetch(job.values + job.order[k + ENTRIES_AHEAD]);
-                }
-            }
-            const vec     value = splat(job.values[job.order ? job.order[k] : k]);
-            const float * row   = x + col_idx[k] * job.n;
-            UNROLLED for (int i = 0; i < vectors; i++) {
-                total[i] = mul_add(value, load_part(vectors, band, row, i), total[i]);
-            }
+        const vec     value = splat(job.values[job.order ? job.order[k] : k]);
+        const float * row   = x + col_idx[k] * job.n;
+        UNROLLED for (int i = 0; i < vectors; i++) {
+            sums[i] = mul_add(value, load_part(vectors, band, row, i), sums[i]);
+        }
+    }
+}
+
+INLINE void sum_many_entries(int vectors, const struct gg_spmm job, struct gg_span entries, struct band band, vec sums[BAND_VECS]) {
+    struct total carried[BAND_VECS] = { 0 };
+    for (int64_t k = entries.begin; k < entries.end; k += GG_SHORT_SUM) {
+        sum_entries(vectors, job, (struct gg_span){ k, gg_min(k + GG_SHORT_SUM, entries.end) }, band, sums);
+        UNROLLED for (int i = 0; i < vectors; i++) {
+            add_to(&carried[i], sums[i]);
+        }
+    }
+    UNROLLED for (int i = 0; i < vectors; i++) {
+        sums[i] = lanes_of(carried[i]);
+    }
+}
+
+INLINE void spmm_band(int vectors, const struct gg_spmm job, struct gg_span rows, struct band band) {
+    for (int64_t r = rows.begin; r < rows.end; r++) {
+        const struct gg_span entries = { job.pattern.row_ptr[r], job.pattern.row_ptr[r + 1] };
+
+        vec total[BAND_VECS];
+        if (__builtin_expect(gg_length(entries) <= GG_SHORT_SUM, true)) {
+            sum_entries(vectors, job, entries, band, total);
+        } else {
+            sum_many_entries(vectors, job, entries, band, total);
         }
         float * out = job.dst + r * job.n + band.begin;
         UNROLLED for (int i = 0; i < vectors - 1; i++) {
@@ -115,7 +140,20 @@ INLINE void sddmm_band(int vectors, const struct gg_sddmm job, int64_t r, struct
     }
 }
 
+LOOP void sddmm_of_long_rows(const struct gg_sddmm * job, int64_t r, struct gg_span entries) {
+    for (int64_t k = entries.begin; k < entries.end; k++) {
+        while (k >= job->pattern.row_ptr[r + 1]) {
+            r++;
+        }
+        job->dst[k] = dot(job->a + r * job->n, job->b + job->pattern.col_idx[k] * job->n, job->n);
+    }
+}
+
 LOOP void sddmm(const struct gg_sddmm * job, int64_t first_row, struct gg_span entries) {
+    if (job->n > GG_SHORT_SUM * BAND_VECS * LANES) {
+        sddmm_of_long_rows(job, first_row, entries);
+        return;
+    }
     for (int64_t f = 0; f < job->n; f += BAND_VECS * LANES) {
         const struct band band = band_at(f, job->n);
         WITH_CONSTANT_VECTORS(band.vectors, sddmm_band, *job, first_row, entries, band)

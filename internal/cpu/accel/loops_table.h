@@ -19,6 +19,7 @@ const struct gg_loops AT_LEVEL(gg_loops) = {
     .transpose     = transpose_plane,
     .sum_columns   = sum_columns,
     .sum           = sum,
+    .sum_halves    = sum_halves,
     .soft_max      = soft_max,
     .soft_max_back = soft_max_back,
     .cross_entropy = cross_entropy,

@@ -25,8 +25,6 @@ static struct gg_plan plan_vector_op(const struct ggml_tensor * node, enum gg_le
     case GGML_OP_IM2COL_BACK:
         return gg_plan_im2col(node);
     case GGML_OP_SOFT_MAX:
-    case GGML_OP_SOFT_MAX_BACK:
-    case GGML_OP_CROSS_ENTROPY_LOSS:
     case GGML_OP_NORM:
     case GGML_OP_RMS_NORM:
     case GGML_OP_RMS_NORM_BACK:
@@ -35,11 +33,6 @@ static struct gg_plan plan_vector_op(const struct ggml_tensor * node, enum gg_le
         return gg_plan_attention(node);
     case GGML_OP_SET_ROWS:
         return gg_plan_set_rows(node);
-    case GGML_OP_SUM:
-    case GGML_OP_SUM_ROWS:
-    case GGML_OP_MEAN:
-    case GGML_OP_REPEAT_BACK:
-        return gg_plan_sum(node);
     case GGML_OP_OPT_STEP_ADAMW:
     case GGML_OP_OPT_STEP_SGD:
         return gg_plan_optimizer(node);
@@ -61,6 +54,18 @@ static struct gg_plan plan_by_op(const struct ggml_tensor * node, enum gg_level 
     case GGML_OP_POOL_2D:
     case GGML_OP_POOL_2D_BACK:
         return gg_plan_pool(node);
+    // ggml's kernels for the rest lose precision in a long sum.
+    case GGML_OP_SUM:
+    case GGML_OP_SUM_ROWS:
+    case GGML_OP_MEAN:
+    case GGML_OP_REPEAT_BACK:
+    case GGML_OP_CUMSUM:
+        return gg_plan_sum(node);
+    case GGML_OP_GET_ROWS_BACK:
+        return gg_plan_get_rows_back(node);
+    case GGML_OP_SOFT_MAX_BACK:
+    case GGML_OP_CROSS_ENTROPY_LOSS:
+        return gg_plan_rows(node);
     default:
         return level == GG_PORTABLE ? (struct gg_plan){ 0 } : plan_vector_op(node, level);
     }

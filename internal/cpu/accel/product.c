@@ -1,7 +1,5 @@
 // MUL_MAT and OUT_PROD in F32: cuts the product into blocks of the result and hands them to the team.
-#include <limits.h>
-
-#include "cblas_loader.h"
+#include "long_sum.h"
 #include "loops.h"
 #include "planners.h"
 
@@ -56,12 +54,10 @@ static struct gg_gemm job_of(const struct ggml_tensor * node, struct gg_gemm g, 
     const int64_t        matrix = job / grid.row_parts / grid.col_parts;
     const int64_t        i2 = matrix % node->ne[2], i3 = matrix / node->ne[2];
 
-    g.m      = rows.end - rows.begin;
-    g.n      = cols.end - cols.begin;
-    g.a.data = (char *) gg_row(a, 0, i2 / (node->ne[2] / a->ne[2]), i3 / (node->ne[3] / a->ne[3])) + rows.begin * g.a.step;
-    g.b.data = (char *) gg_row(b, 0, i2, i3) + cols.begin * g.b.step;
-    g.c      = (float *) gg_row(node, 0, i2, i3) + rows.begin + cols.begin * g.ldc;
-    return g;
+    g.a.data = gg_row(a, 0, i2 / (node->ne[2] / a->ne[2]), i3 / (node->ne[3] / a->ne[3]));
+    g.b.data = gg_row(b, 0, i2, i3);
+    g.c      = gg_row(node, 0, i2, i3);
+    return gg_block_of(g, rows, cols);
 }
 
 static int64_t jobs_per_matrix(const struct gg_team * team, const struct batch * batch) {
@@ -107,9 +103,9 @@ void gg_product(const struct gg_team * team, const struct ggml_tensor * node, gg
     for (int64_t job; (job = gg_claim(team)) < batch.count * grid.row_parts * grid.col_parts;) {
         const struct gg_gemm g = job_of(node, batch.first, grid, job);
         if (by_dots) {
-            team->loops->dots(&g);
+            gg_multiply_by_dots(team, &g);
         } else {
-            team->loops->gemm(&g, team->own);
+            gg_multiply(team, &g);
         }
         gg_finish(team, node, g.c - (float *) node->data, g.m, g.n, g.ldc);
     }
@@ -117,34 +113,6 @@ void gg_product(const struct gg_team * team, const struct ggml_tensor * node, gg
 
 static void product_f32(const struct gg_team * team, const struct ggml_tensor * node) {
     gg_product(team, node, NULL);
-}
-
-// A factor as a column-major BLAS matrix of rows by k, or its transpose. lead is 0 if it is neither.
-struct blas_matrix {
-    bool transposed;
-    int  lead;
-};
-
-static struct blas_matrix blas_matrix_of(struct gg_factor f, int64_t rows, int64_t k) {
-    const bool    transposed = f.k_step == sizeof(float) && f.step >= k * f.k_step;
-    const int64_t inner = transposed ? f.k_step : f.step, lead = (transposed ? f.step : f.k_step) / (int64_t) sizeof(float);
-    const bool    fits = inner == sizeof(float) && lead >= (transposed ? k : rows) && lead <= INT_MAX;
-    return (struct blas_matrix){ transposed, fits ? lead : 0 };
-}
-
-static bool cblas_takes(const struct gg_gemm * g) {
-    return gg_cblas_is_open() && !g->decode && gg_max(gg_max(g->m, g->n), gg_max(g->k, g->ldc)) <= INT_MAX &&
-           blas_matrix_of(g->a, g->m, g->k).lead != 0 && blas_matrix_of(g->b, g->n, g->k).lead != 0;
-}
-
-void gg_multiply(const struct gg_team * team, const struct gg_gemm * g) {
-    if (team->level != GG_PORTABLE || !cblas_takes(g)) {
-        team->loops->gemm(g, team->own);
-        return;
-    }
-    const struct blas_matrix a = blas_matrix_of(g->a, g->m, g->k), b = blas_matrix_of(g->b, g->n, g->k);
-    gg_sgemm(a.transposed, !b.transposed, g->m, g->n, g->k, 1, (const float *) g->a.data, a.lead, (const float *) g->b.data, b.lead,
-             g->accumulate, g->c, g->ldc);
 }
 
 // The blocks do not depend on the team, so neither does the rounding.
@@ -160,15 +128,18 @@ static void product_cblas(const struct gg_team * team, const struct ggml_tensor 
 
 static bool suits_cblas(const struct ggml_tensor * node) {
     const struct gg_gemm g = batch_of(node).first;
-    return gg_min(g.m, g.n) >= MIN_CBLAS_SIDE && cblas_takes(&g);
+    return gg_min(g.m, g.n) >= MIN_CBLAS_SIDE && gg_cblas_takes(&g);
 }
 
 struct gg_plan gg_plan_product(const struct ggml_tensor * node, enum gg_level level) {
     if (node->src[0]->type != GGML_TYPE_F32 || node->src[1]->type != GGML_TYPE_F32 || !ggml_is_contiguous(node)) {
         return (struct gg_plan){ 0 };
     }
-    if (level == GG_PORTABLE) {
-        return (struct gg_plan){ .kernel = suits_cblas(node) ? product_cblas : NULL, .own_bytes = GG_PRODUCT_OWN_BYTES };
+    if (level == GG_PORTABLE && suits_cblas(node)) {
+        return (struct gg_plan){ .kernel = product_cblas, .own_bytes = GG_PRODUCT_OWN_BYTES };
+    }
+    if (level == GG_PORTABLE && batch_of(node).first.k <= 4 * GG_SHORT_SUM) { // ggml's kernel is as fast, and precise enough
+        return (struct gg_plan){ 0 };
     }
     return (struct gg_plan){ .kernel = product_f32, .own_bytes = GG_PRODUCT_OWN_BYTES, .finishes = true };
 }
