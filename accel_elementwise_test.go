@@ -124,6 +124,7 @@ func TestAcceleratedArithmetic(t *testing.T) {
 
 func TestAcceleratedSums(t *testing.T) {
 	checkKernels(t, func(r *trial) {
+		r.ours = true
 		ne := r.shape()
 		ne[2], ne[3] = r.size(11), r.size(4)
 		a, x := r.operand(TypeF32, ne)
@@ -139,6 +140,28 @@ func TestAcceleratedSums(t *testing.T) {
 		r.expect(r.of(r.Sum, a), sumTo([4]int{1, 1, 1, 1}))
 		r.expect(r.of(r.SumRows, a), rows)
 		r.expect(r.of(r.Mean, a), rows.apply(func(sum float64) float64 { return sum / float64(ne[0]) }))
+		r.expect(r.of(r.Cumsum, a), x.mapRows(func(_ [4]int, row []float64) []float64 { return floats.CumSum(row, row) }))
+
+		// ggml adds halves in single precision, and both round the sum to their type.
+		halves, h := r.operand(TypeF16, ne)
+		r.tolerance, r.plainTolerance = 0x1p-11, 0x1p-10
+		r.expect(r.of(r.Sum, halves), grid{[4]int{1, 1, 1, 1}, []float64{floats.Sum(h.values)}})
+	})
+}
+
+func TestAcceleratedGetRowsBack(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		n, terms, rows := r.size(40), r.size(1500), r.size(9)
+		r.ours, r.floor = true, 4*math.Sqrt(float64(terms))
+		grad, g := r.operand([]Type{TypeF32, TypeF32, TypeF16}[r.pick(0, 2)], [4]int{n, terms, 1, 1})
+		want, chosen := zeroGrid([4]int{n, rows, 1, 1}), make([]int32, terms)
+		for i := range chosen {
+			chosen[i] = r.random.Int32N(int32(rows))
+			floats.Add(want.row([4]int{0, int(chosen[i])}), g.row([4]int{0, i}))
+		}
+		indices, like := r.NewTensor1D(TypeI32, terms), r.NewTensor2D(TypeF32, n, rows)
+		require.NoError(r.t, indices.SetI32(chosen))
+		r.expect(r.of(func(grad *Tensor) *Tensor { return r.GetRowsBack(grad, indices, like) }, grad), want)
 	})
 }
 
@@ -212,6 +235,7 @@ func TestAcceleratedSoftMax(t *testing.T) {
 
 func TestAcceleratedCrossEntropy(t *testing.T) {
 	checkKernels(t, func(r *trial) {
+		r.ours = true
 		r.spread = 8
 		logits, x := r.operand(TypeF32, r.shape())
 		labels := r.leaf(TypeF32, x.ne, func() float32 { return float32(r.pick(0, 2)) / float32(x.ne[0]) })

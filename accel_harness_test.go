@@ -69,6 +69,7 @@ type trial struct {
 	random   *rand.Rand
 	spread   float64 // operands are uniform in ±spread
 	specials bool
+	ours     bool // the portable level has kernels of its own for the graph
 	inputs   map[*Tensor][]byte
 	outputs  []expectation
 
@@ -251,6 +252,15 @@ func checkKernels(t *testing.T, build func(r *trial)) {
 	})
 }
 
+// checkFewKernels is checkKernels for large graphs: it builds one for every so many trials.
+func checkFewKernels(t *testing.T, build func(r *trial)) {
+	checkKernels(t, func(r *trial) {
+		if r.pick(0, 7) == 0 {
+			build(r)
+		}
+	})
+}
+
 func (r *trial) check(plain *Backend, backends map[string]*Backend) {
 	var outputs []*Tensor
 	for _, out := range r.outputs {
@@ -271,7 +281,7 @@ func (r *trial) check(plain *Backend, backends map[string]*Backend) {
 			out := r.outputs[i]
 			what := fmt.Sprintf("%s, output %d (%v) on %d threads, against ", name, i, out.tensor, threads)
 			r.compare(got, fromPlain[i], out.plainTolerance, out.floor, what+"plain ggml")
-			if name == "portable" { // much of it is ggml's own, with ggml's accuracy
+			if name == "portable" && !r.ours { // much of it is ggml's own, with ggml's accuracy
 				continue
 			}
 			r.compare(got, alone[i], 0, 0, what+"one thread")

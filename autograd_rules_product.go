@@ -106,12 +106,9 @@ func attentionComposite(p *pullback, in operands) *Tensor {
 
 func init() {
 	addRules(ruleSet{
-		ops.FnConv2DDirect: func(p *pullback, i int) *Tensor {
-			if i == 0 {
-				return p.convBack(ops.FnConv2DBackKernel, p.node.args, p.in(1), p.g(), p.ne(0))
-			}
-			return p.convBack(ops.FnConv2DBackInput, p.node.args, p.in(0), p.g(), p.ne(1))
-		},
+		ops.FnConv2DDirect:   func(p *pullback, i int) *Tensor { return convRule(p, i, 1) },
+		ops.FnConv2DDwDirect: func(p *pullback, i int) *Tensor { return convRule(p, i, p.ne(1)[2]) },
+		ops.FnConv2DGrouped:  func(p *pullback, i int) *Tensor { return convRule(p, i, p.node.args.Ints[6]) },
 		ops.FnConv2DBackInput: func(p *pullback, i int) *Tensor {
 			if i == 0 {
 				return p.convBack(ops.FnConv2DBackKernel, p.node.args, p.g(), p.in(1), p.ne(0))
@@ -147,16 +144,25 @@ func init() {
 	})
 }
 
-// convForward convolves with the strides, padding and dilation in geometry.
+func convRule(p *pullback, i, groups int) *Tensor {
+	geometry := p.node.args
+	geometry.Ints[6] = groups
+	if i == 0 {
+		return p.convBack(ops.FnConv2DBackKernel, geometry, p.in(1), p.g(), p.ne(0))
+	}
+	return p.convBack(ops.FnConv2DBackInput, geometry, p.in(0), p.g(), p.ne(1))
+}
+
+// convForward convolves with the strides, padding, dilation and groups in geometry.
 func (c *Context) convForward(geometry ops.Args, kernel, input *Tensor) *Tensor {
 	a := geometry.Ints
-	return c.Conv2DDirect(kernel, input, a[0], a[1], a[2], a[3], a[4], a[5])
+	return c.Conv2DGrouped(kernel, input, a[0], a[1], a[2], a[3], a[4], a[5], a[6])
 }
 
 // convBack returns the gradient, of shape ne, for one operand of a convolution
 // whose other operand is given.
 func (c *Context) convBack(fn ops.Fn, geometry ops.Args, other, g *Tensor, ne [4]int) *Tensor {
-	geometry.Ints[6], geometry.Ints[7] = ne[0], ne[1]
+	geometry.Ints[7], geometry.Ints[8] = ne[0], ne[1]
 	return c.apply(fn, geometry, other, g)
 }
 
@@ -164,7 +170,7 @@ func (c *Context) convBack(fn ops.Fn, geometry ops.Args, other, g *Tensor, ne [4
 func convTranspose1DRule(p *pullback, i int) *Tensor {
 	image := func(ne [4]int) [4]int { return [4]int{ne[0], 1, ne[1], ne[2]} }
 	a := p.node.args.Ints
-	geometry := ops.Args{Ints: ops.Ints{a[0], 1, a[1], 0, a[2], 1}}
+	geometry := ops.Args{Ints: ops.Ints{a[0], 1, a[1], 0, a[2], 1, 1}}
 	g := p.reshape(p.g(), image(p.node.desc.Ne))
 	other := p.reshape(p.in(1-i), image(p.ne(1-i)))
 	if i == 0 {

@@ -94,3 +94,30 @@ func ExampleOp() {
 	// ADD x+y ADD
 	// UNARY unary(x) RELU
 }
+
+// With a group for each channel, each filter sees only its own.
+func ExampleContext_Conv2DGrouped() {
+	c, err := ggml.Init(1 << 20)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer c.Free()
+
+	x := c.Reshape4D(c.Arange(1, 7, 1), 3, 1, 2, 1)      // two channels: 1 2 3 and 4 5 6
+	kernel := c.Reshape4D(c.Arange(0, 4, 1), 2, 1, 1, 2) // a filter for each: 0 1 and 2 3
+	fmt.Println(evaluate(c, c.Conv2DGrouped(kernel, x, 1, 1, 0, 0, 1, 1, 2)))
+	// Output: [2 3 23 28]
+}
+
+// At stride 2, each input puts its multiple of the kernel two places further on.
+func ExampleContext_ConvTranspose2D() {
+	c, err := ggml.Init(1 << 20)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer c.Free()
+
+	x, kernel := c.Arange(10, 21, 10), c.Arange(1, 4, 1)
+	fmt.Println(evaluate(c, c.ConvTranspose2D(kernel, x, 2, 1, 0, 0, 1, 1, 0, 0, 1)))
+	// Output: [10 20 50 40 60]
+}

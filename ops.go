@@ -3,6 +3,7 @@ package ggml
 import (
 	"math"
 
+	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/ops"
 )
 
@@ -97,29 +98,65 @@ func (c *Context) Im2col(kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int, is2D boo
 // with stride s0, padding p0 and dilation d0, giving (positions,out,batch). It is
 // ggmlR's ggml_conv_1d.
 func (c *Context) Conv1D(kernel, x *Tensor, s0, p0, d0 int) *Tensor {
-	patches := c.Im2col(kernel, x, s0, 0, p0, 0, d0, 0, false, kernel.Type())
-	positions, batch, out := patches.Shape()[1], patches.Shape()[2], kernel.Shape()[2]
-	y := c.filter(patches, kernel, out)
-	if batch == 1 {
-		return c.Reshape2D(y, positions, out)
+	k, in := kernel.Shape(), x.Shape()
+	if k[3] > 1 || in[3] > 1 {
+		return c.fail(fault.New(ErrShape, "the kernel must have the shape (k,in,out), and x (length,in,batch)"), kernel, x)
 	}
-	return c.Cont(c.Permute(c.Reshape3D(y, positions, batch, out), 0, 2, 1, 3))
+	y := c.Conv2D(c.reshape(kernel, [4]int{k[0], 1, k[1], k[2]}), c.reshape(x, [4]int{in[0], 1, in[1], in[2]}), s0, 1, p0, 0, d0, 1)
+	return c.Reshape3D(y, y.Shape()[0], k[2], in[2])
 }
 
 // Conv2D slides kernel (kw,kh,in,out), which is F32 or F16, over x (w,h,in,batch),
 // giving (ow,oh,out,batch). s, p and d are the stride, padding and dilation along
 // each of the two axes. It is ggmlR's ggml_conv_2d.
 func (c *Context) Conv2D(kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int) *Tensor {
+	if kernel.Err() != nil || ops.FitsConv2DDirect(kernel.desc.Type, kernel.desc.Ne) {
+		return c.Conv2DDirect(kernel, c.widened(x), s0, s1, p0, p1, d0, d1)
+	}
 	patches := c.Im2col(kernel, x, s0, s1, p0, p1, d0, d1, true, kernel.Type())
-	ne, out := patches.Shape(), kernel.Shape()[3]
-	y := c.Reshape4D(c.filter(patches, kernel, out), ne[1], ne[2], ne[3], out)
-	return c.Cont(c.Permute(y, 0, 1, 3, 2))
+	ne, filters := patches.Shape(), kernel.Shape()[3]
+	y := c.MulMat(c.Reshape2D(patches, ne[0], ne[1]*ne[2]*ne[3]), c.Reshape2D(kernel, ne[0], filters))
+	return c.Cont(c.Permute(c.Reshape4D(y, ne[1], ne[2], ne[3], filters), 0, 1, 3, 2))
 }
 
-// filter multiplies every patch by each of the kernel's n filters, giving (patches,n).
-func (c *Context) filter(patches, kernel *Tensor, n int) *Tensor {
-	ne := patches.Shape()
-	return c.MulMat(c.Reshape2D(patches, ne[0], ne[1]*ne[2]*ne[3]), c.Reshape2D(kernel, ne[0], n))
+// Conv2DGrouped is [Context.Conv2D] with the channels of x and of the result cut
+// into groups, each of which has a convolution of its own: kernel is
+// (kw,kh,in/groups,out). With a group for each channel it is the depthwise
+// convolution. A signal is an image of height 1. ggmlR has no such function.
+func (c *Context) Conv2DGrouped(kernel, x *Tensor, s0, s1, p0, p1, d0, d1, groups int) *Tensor {
+	if groups == 1 {
+		return c.Conv2D(kernel, x, s0, s1, p0, p1, d0, d1)
+	}
+	fn, args := ops.FnConv2DGrouped, ops.Ints{s0, s1, p0, p1, d0, d1, groups}
+	if x.Shape()[2] == groups && kernel.Shape()[3] == groups {
+		fn, args[6] = ops.FnConv2DDwDirect, 0
+	}
+	return c.apply(fn, ops.Args{Ints: args}, c.widened(kernel), c.widened(x))
+}
+
+// ConvTranspose2D is the transpose of [Context.Conv2DGrouped]: each element of x
+// (w,h,in,batch) adds its multiple of kernel (kw,kh,out/groups,in) to the result,
+// which is (w-1)*s0 - 2*p0 + d0*(kw-1) + 1 + extra0 wide, and likewise high.
+// extra0 and extra1, from 0 to below the stride, choose among the sizes that the
+// convolution would reduce to x's. ggmlR has no such function.
+func (c *Context) ConvTranspose2D(kernel, x *Tensor, s0, s1, p0, p1, d0, d1, extra0, extra1, groups int) *Tensor {
+	k, in := kernel.Shape(), x.Shape()
+	width, height := (in[0]-1)*s0-2*p0+d0*(k[0]-1)+1+extra0, (in[1]-1)*s1-2*p1+d1*(k[1]-1)+1+extra1
+	switch {
+	case min(extra0, extra1) < 0 || extra0 >= s0 || extra1 >= s1:
+		return c.fail(fault.New(ErrShape, "the extra sizes %d and %d must be from 0 to below the strides %d and %d", extra0, extra1, s0, s1), kernel, x)
+	case kernel.Err() == nil && x.Err() == nil && min(width, height) < 1:
+		return c.fail(fault.New(ErrShape, "the result would be %d by %d", width, height), kernel, x)
+	}
+	return c.conv2DBackInput(c.widened(kernel), c.widened(x), s0, s1, p0, p1, d0, d1, groups, width, height)
+}
+
+// widened returns t, as F32 if it is F16.
+func (c *Context) widened(t *Tensor) *Tensor {
+	if t.Type() == TypeF16 {
+		return c.f32(t)
+	}
+	return t
 }
 
 // The views and copies that are shorter forms of a primitive operation.

@@ -60,6 +60,7 @@ const (
 	OpIm2col            Op = 52
 	OpIm2colBack        Op = 53
 	OpConv2D            Op = 55
+	OpConv2DDw          Op = 57
 	OpPool1D            Op = 59
 	OpPool2D            Op = 60
 	OpPool2DBack        Op = 61
@@ -733,22 +734,22 @@ func (c *Context) im2colBack(grad, kernel *Tensor, s0, s1, p0, p1, d0, d1 int, i
 	return c.apply(ops.FnIm2colBack, ops.Args{Ints: ops.Ints{s0, s1, p0, p1, d0, d1, ops.Bool(is2D), width, height}}, grad, kernel)
 }
 
-// Conv2DDirect is [Context.Conv2D] as one node, which does not store every
-// patch of x at once. It is ggmlR's ggml_conv_2d_direct.
+// Conv2DDirect is [Context.Conv2D] for an F32 x and a filter of up to 16 MiB.
+// It is ggmlR's ggml_conv_2d_direct.
 func (c *Context) Conv2DDirect(kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int) *Tensor {
 	return c.apply(ops.FnConv2DDirect, ops.Args{Ints: ops.Ints{s0, s1, p0, p1, d0, d1}}, kernel, x)
 }
 
-// conv2DBackInput returns the gradient of Conv2DDirect with respect to its
+// conv2DBackInput returns the gradient of Conv2DGrouped with respect to its
 // input, of the given width and height.
-func (c *Context) conv2DBackInput(kernel, grad *Tensor, s0, s1, p0, p1, d0, d1, width, height int) *Tensor {
-	return c.apply(ops.FnConv2DBackInput, ops.Args{Ints: ops.Ints{s0, s1, p0, p1, d0, d1, width, height}}, kernel, grad)
+func (c *Context) conv2DBackInput(kernel, grad *Tensor, s0, s1, p0, p1, d0, d1, groups, width, height int) *Tensor {
+	return c.apply(ops.FnConv2DBackInput, ops.Args{Ints: ops.Ints{s0, s1, p0, p1, d0, d1, groups, width, height}}, kernel, grad)
 }
 
-// conv2DBackKernel returns the gradient of Conv2DDirect with respect to its
+// conv2DBackKernel returns the gradient of Conv2DGrouped with respect to its
 // kernel, of the given width and height.
-func (c *Context) conv2DBackKernel(x, grad *Tensor, s0, s1, p0, p1, d0, d1, width, height int) *Tensor {
-	return c.apply(ops.FnConv2DBackKernel, ops.Args{Ints: ops.Ints{s0, s1, p0, p1, d0, d1, width, height}}, x, grad)
+func (c *Context) conv2DBackKernel(x, grad *Tensor, s0, s1, p0, p1, d0, d1, groups, width, height int) *Tensor {
+	return c.apply(ops.FnConv2DBackKernel, ops.Args{Ints: ops.Ints{s0, s1, p0, p1, d0, d1, groups, width, height}}, x, grad)
 }
 
 // ConvTranspose1D returns the transposed convolution of x (length,in) with

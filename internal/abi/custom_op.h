@@ -40,10 +40,15 @@ enum gg_custom_kind {
     //   dst[i] = (GG_DROPOUT_HASH of i) >> 8 >= (uint32_t)(rate * 2^24) ? x[i] * (1 / (1 - rate)) : 0
     GG_CUSTOM_DROPOUT,
 
-    // The two gradients of GGML_OP_CONV_2D, with its arguments s0, s1, p0, p1, d0, d1.
-    // src: kernel (kw,kh,ic,oc), grad (ow,oh,oc,n). Result (w,h,ic,n).
+    // GGML_OP_CONV_2D, with its arguments s0, s1, p0, p1, d0, d1, in as many groups as the shapes imply: each
+    // run of oc/groups filters reads its own run of ic/groups channels.
+    // src: kernel (kw,kh,ic/groups,oc), input (w,h,ic,n). Result (ow,oh,oc,n).
+    GG_CUSTOM_CONV_2D_GROUPED,
+
+    // Its two gradients, which with one group are those of GGML_OP_CONV_2D.
+    // src: kernel (kw,kh,ic/groups,oc), grad (ow,oh,oc,n). Result (w,h,ic,n).
     GG_CUSTOM_CONV_2D_BACK_INPUT,
-    // src: input (w,h,ic,n), grad (ow,oh,oc,n). Result (kw,kh,ic,oc).
+    // src: input (w,h,ic,n), grad (ow,oh,oc,n). Result (kw,kh,ic/groups,oc).
     GG_CUSTOM_CONV_2D_BACK_KERNEL,
 
     // See recurrent.h.

@@ -3,4 +3,4 @@
 package abi
 
 // HeaderHash changes with this package's headers, which makes Go rebuild the packages that import it.
-const HeaderHash = "b7a3f0129e61ba5db68c7285908b57e9a45af1bf5d6729a6ca932192d817a7f4"
+const HeaderHash = "75090ea748d7d6ca2741a539a7f78a09dc4e934e9a66bed0e0d5a2fc80ba7dd6"

@@ -94,13 +94,21 @@ static tensor dropout(struct ggml_context * ctx, tensor * t, float rate) {
     return node;
 }
 
-static tensor conv_back(struct ggml_context * ctx, enum gg_custom_kind kind, tensor * t, const int64_t * i, int64_t ne2,
-                        int64_t ne3) {
-    tensor node = custom(ctx, kind, t, i[6], i[7], ne2, ne3);
+static tensor conv(struct ggml_context * ctx, enum gg_custom_kind kind, tensor * t, const int64_t * i, int64_t ne0, int64_t ne1,
+                   int64_t ne2, int64_t ne3) {
+    tensor node = custom(ctx, kind, t, ne0, ne1, ne2, ne3);
     for (int k = 0; k < 6; k++) {
         node->op_params[GG_CUSTOM_ARG_WORD + k] = (int32_t) i[k];
     }
     return node;
+}
+
+static tensor conv_grouped(struct ggml_context * ctx, tensor * t, const int64_t * i) {
+    int64_t out[2];
+    for (int d = 0; d < 2; d++) {
+        out[d] = (t[1]->ne[d] + 2 * i[2 + d] - i[4 + d] * (t[0]->ne[d] - 1) - 1) / i[d] + 1;
+    }
+    return conv(ctx, GG_CUSTOM_CONV_2D_GROUPED, t, i, out[0], out[1], t[0]->ne[3], t[1]->ne[3]);
 }
 
 static tensor with_recurrence(tensor node, const int64_t * i) {

@@ -122,8 +122,10 @@ const (
 	FnIm2col                   // kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int, is2D bool, to Type
 	FnIm2colBack               // grad, kernel *Tensor, s0, s1, p0, p1, d0, d1 int, is2D bool, width, height int
 	FnConv2DDirect             // kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int
-	FnConv2DBackInput          // kernel, grad *Tensor, s0, s1, p0, p1, d0, d1, width, height int
-	FnConv2DBackKernel         // x, grad *Tensor, s0, s1, p0, p1, d0, d1, width, height int
+	FnConv2DDwDirect           // kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int
+	FnConv2DGrouped            // kernel, x *Tensor, s0, s1, p0, p1, d0, d1, groups int
+	FnConv2DBackInput          // kernel, grad *Tensor, s0, s1, p0, p1, d0, d1, groups, width, height int
+	FnConv2DBackKernel         // x, grad *Tensor, s0, s1, p0, p1, d0, d1, groups, width, height int
 	FnConvTranspose1D          // kernel, x *Tensor, s0, p0, d0 int
 	FnPool1D                   // a *Tensor, op PoolOp, k0, s0, p0 int
 	FnPool2D                   // a *Tensor, op PoolOp, k0, k1, s0, s1, p0, p1 int

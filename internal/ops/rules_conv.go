@@ -95,24 +95,57 @@ func checkIm2colBack(c *Call) error {
 	return first(err, c.hasShape(0, patches), checkSampleSize(input, is2D))
 }
 
+// patchBytes is the room that ggml's direct convolution needs for one pixel.
+func patchBytes(kernel capi.Type, ne [4]int) int {
+	return kernel.RowSize(ne[0]*ne[1]*ne[2]) + capi.F32.RowSize(ne[3])
+}
+
+// FitsConv2DDirect reports whether Conv2DDirect takes a kernel this large.
+func FitsConv2DDirect(kernel capi.Type, ne [4]int) bool { return patchBytes(kernel, ne) <= patchBuffer }
+
 func checkConv2D(c *Call) error {
 	kernel := c.In[0]
-	if patch := kernel.Type.RowSize(kernel.Ne[0]*kernel.Ne[1]*kernel.Ne[2]) + capi.F32.RowSize(kernel.Ne[3]); patch > patchBuffer {
+	if patch := patchBytes(kernel.Type, kernel.Ne); patch > patchBuffer {
 		return shapeError("one patch takes %d bytes, past the limit of %d; use Conv2D", patch, patchBuffer)
 	}
 	_, err := c.convShape(kernel.Ne, c.In[1].Ne)
 	return err
 }
 
+// groupedShape is convShape for a kernel whose filters each read one of so many runs of channels.
+func (c *Call) groupedShape(kernel, input [4]int, groups int) ([4]int, error) {
+	switch {
+	case groups < 1 || input[2]%groups != 0 || kernel[3]%groups != 0:
+		return [4]int{}, shapeError("%d channels on one side and %d on the other do not both divide into %d groups", input[2], kernel[3], groups)
+	case groups > 1 && kernel[2] != input[2]/groups:
+		return [4]int{}, shapeError("the kernel takes %d channels, but each of %d groups has %d", kernel[2], groups, input[2]/groups)
+	}
+	input[2] /= groups
+	return c.convShape(kernel, input)
+}
+
+func checkConv2DDepthwise(c *Call) error {
+	_, err := c.groupedShape(c.In[0].Ne, c.In[1].Ne, c.In[1].Ne[2])
+	return first(err, c.agree(0, 3, 1, 2))
+}
+
+func checkConv2DGrouped(c *Call) error {
+	_, err := c.groupedShape(c.In[0].Ne, c.In[1].Ne, c.Ints[6])
+	return err
+}
+
 func checkConv2DBackInput(c *Call) error {
-	kernel, grad := c.In[0].Ne, c.In[1].Ne
-	out, err := c.convShape(kernel, [4]int{c.Ints[6], c.Ints[7], kernel[2], grad[3]})
+	kernel, grad, groups := c.In[0].Ne, c.In[1].Ne, c.Ints[6]
+	if kernel[3] != grad[2] {
+		return shapeError("the kernel takes %d channels, but the input has %d", kernel[3], grad[2])
+	}
+	out, err := c.groupedShape(kernel, [4]int{c.Ints[7], c.Ints[8], kernel[2] * groups, grad[3]}, groups)
 	return first(err, c.hasShape(1, out))
 }
 
 func checkConv2DBackKernel(c *Call) error {
-	input, grad := c.In[0].Ne, c.In[1].Ne
-	out, err := c.convShape([4]int{c.Ints[6], c.Ints[7], input[2], grad[2]}, input)
+	input, grad, groups := c.In[0].Ne, c.In[1].Ne, c.Ints[6]
+	out, err := c.groupedShape([4]int{c.Ints[7], c.Ints[8], input[2] / max(groups, 1), grad[2]}, input, groups)
 	return first(err, c.hasShape(1, out))
 }
 

@@ -400,11 +400,19 @@ var specs = [NumFns]spec{
 		{name: "kernel", types: f32 | f16, layout: packed, copied: true},
 		{name: "x", types: f32, layout: packed, copied: true},
 	}},
-	FnConv2DBackInput: {name: "Conv2DBackInput", op: OpCustom, ints: []string{"s0", "s1", "p0", "p1", "d0", "d1", "width", "height"}, operands: []operand{
+	FnConv2DDwDirect: {name: "Conv2DDwDirect", op: OpConv2DDw, ints: []string{"s0", "s1", "p0", "p1", "d0", "d1"}, operands: []operand{
+		{name: "kernel", types: f32, layout: packed, copied: true},
+		{name: "x", types: f32, layout: packed, copied: true},
+	}},
+	FnConv2DGrouped: {name: "Conv2DGrouped", op: OpCustom, ints: []string{"s0", "s1", "p0", "p1", "d0", "d1", "groups"}, operands: []operand{
+		{name: "kernel", types: f32, layout: packed, copied: true},
+		{name: "x", types: f32, layout: packed, copied: true},
+	}},
+	FnConv2DBackInput: {name: "Conv2DBackInput", op: OpCustom, ints: []string{"s0", "s1", "p0", "p1", "d0", "d1", "groups", "width", "height"}, operands: []operand{
 		{name: "kernel", types: f32, layout: packed, copied: true},
 		{name: "grad", types: f32, layout: packed, copied: true},
 	}},
-	FnConv2DBackKernel: {name: "Conv2DBackKernel", op: OpCustom, ints: []string{"s0", "s1", "p0", "p1", "d0", "d1", "width", "height"}, operands: []operand{
+	FnConv2DBackKernel: {name: "Conv2DBackKernel", op: OpCustom, ints: []string{"s0", "s1", "p0", "p1", "d0", "d1", "groups", "width", "height"}, operands: []operand{
 		{name: "x", types: f32, layout: packed, copied: true},
 		{name: "grad", types: f32, layout: packed, copied: true},
 	}},
@@ -585,6 +593,10 @@ func checkRules(c *Call) error {
 		return checkIm2colBack(c)
 	case FnConv2DDirect:
 		return checkConv2D(c)
+	case FnConv2DDwDirect:
+		return checkConv2DDepthwise(c)
+	case FnConv2DGrouped:
+		return checkConv2DGrouped(c)
 	case FnConv2DBackInput:
 		return checkConv2DBackInput(c)
 	case FnConv2DBackKernel:

@@ -42,7 +42,15 @@ func (g *Graph) work(n *Node) float64 {
 		size *= length(0, 0) / productsPerElement
 	case ops.FnOutProd:
 		size *= length(0, 1) / productsPerElement
-	case ops.FnConv2DDirect, ops.FnFlashAttnExt, ops.FnConv2DBackInput, ops.FnConv2DBackKernel:
+	case ops.FnConv2DDirect, ops.FnConv2DDwDirect, ops.FnConv2DGrouped:
+		size *= max(1, elements(0)/max(1, length(0, 3))/productsPerElement)
+	case ops.FnConv2DBackInput:
+		size = max(size, elements(1)*elements(0)/max(1, length(0, 3))/productsPerElement)
+	case ops.FnConvTranspose1D:
+		size = max(size, length(1, 0)*elements(0)/productsPerElement)
+	case ops.FnConv2DBackKernel:
+		size = max(elements(0), elements(1)*size/max(1, length(1, 2))/productsPerElement)
+	case ops.FnFlashAttnExt:
 		size = max(size, elements(1)) * productsPerElement
 	case ops.FnRecurrent, ops.FnRecurrentBack:
 		size = max(size, (elements(1)+elements(2))*length(0, 1)*length(0, 2)/productsPerElement)

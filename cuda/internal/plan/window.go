@@ -72,6 +72,8 @@ func newConvolution(n *Node, firstParam int, kernel, images, result Tensor) conv
 
 func (c convolution) empty() bool { return c.kernel.Len() == 0 || c.result.Len() == 0 }
 
+func (c convolution) grouped() bool { return c.kernel.Ne[2] != c.images.Ne[2] }
+
 func (c convolution) kernelMatrix() Tensor { return c.kernel.reshaped(c.taps, c.kernel.Ne[3]) }
 
 // partSize returns how many images to take at once.
@@ -115,6 +117,9 @@ func conv2D(p *planner, n *Node) bool {
 
 func conv2DBackInput(p *planner, n *Node) bool {
 	c := newConvolution(n, customArgs, n.Src[0], n.Tensor, n.Src[1])
+	if c.grouped() {
+		return false
+	}
 	if c.empty() {
 		p.zero(n.Tensor)
 		return true
@@ -128,6 +133,9 @@ func conv2DBackInput(p *planner, n *Node) bool {
 
 func conv2DBackKernel(p *planner, n *Node) bool {
 	c := newConvolution(n, customArgs, n.Tensor, n.Src[0], n.Src[1])
+	if c.grouped() {
+		return false
+	}
 	if c.empty() {
 		p.zero(n.Tensor)
 		return true

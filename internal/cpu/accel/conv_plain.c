@@ -1,104 +1,82 @@
-// The gradients of a 2-D convolution, as plain loops. The accelerator has faster ones.
+// Grouped convolution and the gradients of any convolution as plain loops, for a backend without the accelerator.
+#include "conv.h"
 #include "custom.h"
 
-// One spatial axis. Tap k of output o reads input o*stride + k*dilation - pad.
-struct axis {
-    int64_t in, taps, out;
-    int64_t stride, pad, dilation;
-};
-
-struct conv {
-    struct axis x, y;
-    int64_t     in_channels, out_channels, batch;
-};
-
-static struct conv conv_of(const struct ggml_tensor * node, const struct ggml_tensor * input,
-                           const struct ggml_tensor * kernel, const struct ggml_tensor * grad) {
-    struct axis axes[2];
-    for (int i = 0; i < 2; i++) {
-        axes[i] = (struct axis){
-            .in       = input->ne[i],
-            .taps     = kernel->ne[i],
-            .out      = grad->ne[i],
-            .stride   = gg_custom_arg(node, i),
-            .pad      = gg_custom_arg(node, 2 + i),
-            .dilation = gg_custom_arg(node, 4 + i),
-        };
-    }
-    return (struct conv){axes[0], axes[1], input->ne[2], grad->ne[2], grad->ne[3]};
-}
-
-static inline int64_t input_at(const struct axis * a, int64_t o, int64_t tap) {
-    return o * a->stride + tap * a->dilation - a->pad;
-}
+static inline int64_t input_at(const struct gg_axis * a, int64_t o, int64_t tap) { return o * a->stride + tap * a->dilation - a->pad; }
 
 // Returns the outputs whose given tap falls inside the input rather than the padding.
-static struct gg_span outputs_inside(const struct axis * a, int64_t tap) {
+static struct gg_span outputs_inside(const struct gg_axis * a, int64_t tap) {
     const int64_t first = input_at(a, 0, tap);
-    const int64_t begin = first < 0 ? (a->stride - 1 - first) / a->stride : 0;
-    const int64_t end   = first < a->in ? (a->in - first + a->stride - 1) / a->stride : 0;
-    return (struct gg_span){begin, end < a->out ? end : a->out};
+    return (struct gg_span){ gg_ceil_div(gg_max(0, -first), a->stride), gg_min(a->out, gg_ceil_div(gg_max(0, a->in - first), a->stride)) };
 }
 
-// Adds what one plane of the gradient sends back through one plane of the kernel.
-static void spread_plane(const struct conv * c, const float * kernel, const float * grad, float * restrict input) {
-    for (int64_t ky = 0; ky < c->y.taps; ky++) {
-        const struct gg_span  ys = outputs_inside(&c->y, ky);
-        for (int64_t kx = 0; kx < c->x.taps; kx++) {
-            const struct gg_span  xs     = outputs_inside(&c->x, kx);
-            const float           weight = kernel[ky * c->x.taps + kx];
-            for (int64_t y = ys.begin; y < ys.end; y++) {
-                float * row = input + input_at(&c->y, y, ky) * c->x.in;
-                for (int64_t x = xs.begin; x < xs.end; x++) {
-                    row[input_at(&c->x, x, kx)] += weight * grad[y * c->x.out + x];
-                }
-            }
-        }
-    }
+// The planes of the three arrays in which one channel meets one filter.
+struct planes {
+    float *input, *kernel, *output;
+};
+
+static struct planes planes_of(const struct gg_conv * c, int64_t unit, int64_t channel, int64_t filter) {
+    return (struct planes){
+        gg_unit_input(c, unit) + channel * c->x.in * c->y.in,
+        gg_unit_kernel(c, unit) + (filter * c->channels + channel) * c->x.taps * c->y.taps,
+        gg_unit_output(c, unit) + filter * c->x.out * c->y.out,
+    };
 }
 
-// Returns one plane of the gradient times the inputs that one tap read.
-static double correlate_plane(const struct conv * c, const float * input, const float * grad, int64_t kx, int64_t ky) {
-    const struct gg_span  xs = outputs_inside(&c->x, kx), ys = outputs_inside(&c->y, ky);
-    double                sum = 0;
+enum target { INPUT, KERNEL, OUTPUT };
+
+// Multiplies what one tap joins in two of the planes. The products are added to the third, or if that is the kernel, to the sum returned.
+static inline __attribute__((always_inline)) double join_tap(const struct gg_conv * c, struct planes p, int64_t tap, enum target target) {
+    const int64_t        kx = tap % c->x.taps, ky = tap / c->x.taps;
+    const struct gg_span xs = outputs_inside(&c->x, kx), ys = outputs_inside(&c->y, ky);
+    const float          weight = target == KERNEL ? 0 : p.kernel[tap];
+
+    double sum = 0;
     for (int64_t y = ys.begin; y < ys.end; y++) {
-        const float * row = input + input_at(&c->y, y, ky) * c->x.in;
         for (int64_t x = xs.begin; x < xs.end; x++) {
-            sum += row[input_at(&c->x, x, kx)] * grad[y * c->x.out + x];
+            float *in = p.input + input_at(&c->y, y, ky) * c->x.in + input_at(&c->x, x, kx), *out = p.output + y * c->x.out + x;
+            switch (target) {
+            case INPUT:  *in += weight * *out; break;
+            case OUTPUT: *out += weight * *in; break;
+            case KERNEL: sum += *in * *out;    break;
+            }
         }
     }
     return sum;
 }
 
-static inline float * plane(const struct ggml_tensor * t, int64_t i2, int64_t i3) {
-    return (float *) t->data + (i3 * t->ne[2] + i2) * t->ne[1] * t->ne[0];
+void gg_custom_conv_grouped(const struct gg_team * team, const struct ggml_tensor * node) {
+    const struct gg_conv c     = gg_conv_of(node);
+    const struct gg_span share = gg_share(team, c.images * c.groups * c.filters, 1);
+    for (int64_t i = share.begin; i < share.end; i++) {
+        memset(gg_row(node, 0, i, 0), 0, node->nb[2]);
+        for (int64_t k = 0, taps = c.x.taps * c.y.taps; k < c.channels * taps; k++) {
+            join_tap(&c, planes_of(&c, i / c.filters, k / taps, i % c.filters), k % taps, OUTPUT);
+        }
+    }
 }
 
 void gg_custom_conv_back_input(const struct gg_team * team, const struct ggml_tensor * node) {
-    const struct ggml_tensor *kernel = node->src[0], *grad = node->src[1];
-    const struct conv         c      = conv_of(node, node, kernel, grad);
-    const struct gg_span      planes = gg_share(team, c.in_channels * c.batch, 1);
-    for (int64_t i = planes.begin; i < planes.end; i++) {
-        const int64_t ic = i % c.in_channels, n = i / c.in_channels;
-        memset(plane(node, ic, n), 0, (size_t) (c.x.in * c.y.in) * sizeof(float));
-        for (int64_t oc = 0; oc < c.out_channels; oc++) {
-            spread_plane(&c, plane(kernel, ic, oc), plane(grad, oc, n), plane(node, ic, n));
+    const struct gg_conv c     = gg_conv_of(node);
+    const struct gg_span share = gg_share(team, c.images * c.groups * c.channels, 1);
+    for (int64_t i = share.begin; i < share.end; i++) {
+        memset(gg_row(node, 0, i, 0), 0, node->nb[2]);
+        for (int64_t k = 0, taps = c.x.taps * c.y.taps; k < c.filters * taps; k++) {
+            join_tap(&c, planes_of(&c, i / c.channels, i % c.channels, k / taps), k % taps, INPUT);
         }
     }
 }
 
 void gg_custom_conv_back_kernel(const struct gg_team * team, const struct ggml_tensor * node) {
-    const struct ggml_tensor *input = node->src[0], *grad = node->src[1];
-    const struct conv         c      = conv_of(node, input, node, grad);
-    const struct gg_span      planes = gg_share(team, c.in_channels * c.out_channels, 1);
-    for (int64_t i = planes.begin; i < planes.end; i++) {
-        const int64_t ic = i % c.in_channels, oc = i / c.in_channels;
-        for (int64_t tap = 0; tap < c.x.taps * c.y.taps; tap++) {
-            double sum = 0;
-            for (int64_t n = 0; n < c.batch; n++) {
-                sum += correlate_plane(&c, plane(input, ic, n), plane(grad, oc, n), tap % c.x.taps, tap / c.x.taps);
-            }
-            plane(node, ic, oc)[tap] = (float) sum;
+    const struct gg_conv c     = gg_conv_of(node);
+    const struct gg_span share = gg_share(team, gg_elements(node), 1);
+    for (int64_t i = share.begin, taps = c.x.taps * c.y.taps; i < share.end; i++) {
+        const int64_t channel = i / taps % c.channels, filter = i / taps / c.channels;
+
+        double sum = 0;
+        for (int64_t image = 0; image < c.images; image++) {
+            sum += join_tap(&c, planes_of(&c, image * c.groups + filter / c.filters, channel, filter % c.filters), i % taps, KERNEL);
         }
+        c.kernel[i] = sum;
     }
 }

@@ -17,6 +17,7 @@ static gg_kernel kernel_of(const struct ggml_tensor * node) {
     case GG_CUSTOM_CSR_TO_DENSE:        return gg_custom_csr_to_dense;
     case GG_CUSTOM_CSR_SAMPLE:          return gg_custom_csr_sample;
     case GG_CUSTOM_DROPOUT:             return dropout;
+    case GG_CUSTOM_CONV_2D_GROUPED:     return gg_custom_conv_grouped;
     case GG_CUSTOM_CONV_2D_BACK_INPUT:  return gg_custom_conv_back_input;
     case GG_CUSTOM_CONV_2D_BACK_KERNEL: return gg_custom_conv_back_kernel;
     default:                            return NULL;

@@ -16,5 +16,6 @@ void gg_custom_sddmm(const struct gg_team * team, const struct ggml_tensor * nod
 void gg_custom_gather(const struct gg_team * team, const struct ggml_tensor * node);
 void gg_custom_csr_to_dense(const struct gg_team * team, const struct ggml_tensor * node);
 void gg_custom_csr_sample(const struct gg_team * team, const struct ggml_tensor * node);
+void gg_custom_conv_grouped(const struct gg_team * team, const struct ggml_tensor * node);
 void gg_custom_conv_back_input(const struct gg_team * team, const struct ggml_tensor * node);
 void gg_custom_conv_back_kernel(const struct gg_team * team, const struct ggml_tensor * node);

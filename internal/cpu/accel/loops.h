@@ -23,6 +23,10 @@ struct gg_gemm {
     // If set, the rows of a are made of blocks of block_size elements, a.k_step bytes apart.
     gg_decoder decode;
     int64_t    block_size;
+
+    // If set, a packed a has its terms at these offsets, in floats, and a.k_step is 0. b has its rows at these, and b.step is 0.
+    // dots takes neither.
+    const int32_t *a_offsets, *b_offsets;
 };
 
 // Returns the product that gives some rows and columns of g's result.
@@ -31,6 +35,7 @@ static inline struct gg_gemm gg_block_of(struct gg_gemm g, struct gg_span rows, 
     g.n = gg_length(cols);
     g.a.data += rows.begin * g.a.step;
     g.b.data += cols.begin * g.b.step;
+    g.b_offsets = g.b_offsets != NULL ? g.b_offsets + cols.begin : NULL;
     g.c += rows.begin + cols.begin * g.ldc;
     return g;
 }
@@ -40,6 +45,7 @@ static inline struct gg_gemm gg_terms_of(struct gg_gemm g, struct gg_span terms)
     g.k = gg_length(terms);
     g.a.data += (g.decode ? terms.begin / g.block_size : terms.begin) * g.a.k_step;
     g.b.data += terms.begin * g.b.k_step;
+    g.a_offsets = g.a_offsets != NULL ? g.a_offsets + terms.begin : NULL;
     return g;
 }
 
@@ -106,11 +112,6 @@ struct gg_loops {
     void (*dropout)(float * y, const float * x, uint32_t seed, float rate, struct gg_span elements);
     void (*spmm)(const struct gg_spmm * job, struct gg_span rows, struct gg_span features);
     void (*sddmm)(const struct gg_sddmm * job, int64_t first_row, struct gg_span entries);
-
-    // Max pooling of 2 by 2 windows at stride 2, for a plane x that is width wide and a result of cols by rows.
-    // The gradient leaves an odd last row or column of dx untouched.
-    void (*max_pool)(float * y, const float * x, int64_t width, int64_t cols, int64_t rows);
-    void (*max_pool_back)(float * dx, const float * dy, const float * x, int64_t width, int64_t cols, int64_t rows);
 };
 
 // Computes g on this thread, with the start of its own scratch. At GG_PORTABLE a CBLAS does it, if it can.

@@ -42,19 +42,19 @@ LOOP void pack_columns(const char * from, int64_t step, int64_t m, int64_t k, fl
     }
 }
 
-// Packs a(i0.., p0..) as panels of TILE_ROWS by BLOCK_K, padded to whole vectors.
-LOOP void pack_block(const struct gg_gemm * g, int64_t i0, int64_t m, int64_t p0, int64_t k, float * block) {
-    const struct gg_factor a      = g->a;
-    const char *           corner = a.data + i0 * a.step + (g->decode ? p0 / g->block_size : p0) * a.k_step;
+// Packs g's a as panels of TILE_ROWS by BLOCK_K, padded to whole vectors.
+LOOP void pack_block(const struct gg_gemm * g, float * block) {
+    const struct gg_factor a = g->a;
+    const int64_t          m = g->m, k = g->k;
 
     if (!g->decode && a.step == sizeof(float)) {
-        pack_columns(corner, a.k_step, m, k, block);
+        pack_columns(a.data, a.k_step, m, k, block);
         return;
     }
     float * const staged = block + BLOCK_SIZE;
     for (int64_t i = 0; i < m; i += LANES) {
         const int    rows = gg_min(LANES, m - i);
-        const char * from = corner + i * a.step;
+        const char * from = a.data + i * a.step;
         float *      to   = block + i / TILE_ROWS * PANEL_SIZE + i % TILE_ROWS;
         if (!g->decode && a.k_step == sizeof(float)) {
             pack_transposed(from, a.step, rows, k, to, TILE_ROWS);
@@ -74,47 +74,40 @@ LOOP void pack_block(const struct gg_gemm * g, int64_t i0, int64_t m, int64_t p0
 }
 
 struct tile {
-    struct gg_factor a, b;
-    float *          c;
-    int64_t          ldc, k;
-    int              rows, cols;
-    bool             accumulate;
+    const char *    a, *b;
+    const int32_t * a_offsets; // or NULL
+    int64_t         a_step, b_step, k;
+    int64_t         column[TILE_COLS]; // from b. Those past the edge repeat the last one, and are not stored.
+    int64_t         next_columns;      // from each column to its place in the next tile
+    float *         c;
+    int64_t         ldc;
+    int             rows, cols;
+    bool            accumulate;
 };
 
-INLINE void multiply_tile_of(const int vecs, const struct tile * t) {
-    // Columns past the edge repeat the last one and are not stored.
-    int64_t column[TILE_COLS];
-    vec     sum[TILE_COLS][TILE_VECS];
-    UNROLLED for (int j = 0; j < TILE_COLS; j++) {
-        column[j] = gg_min(j, t->cols - 1) * t->b.step;
+typedef vec tile_sums[TILE_COLS][TILE_VECS];
+
+INLINE void add_term(const int vecs, const int cols, tile_sums sum, const float * a, const char * b, const int64_t column[]) {
+    vec rows[TILE_VECS];
+    UNROLLED for (int v = 0; v < vecs; v++) {
+        rows[v] = load(a + v * LANES);
+    }
+    UNROLLED for (int j = 0; j < cols; j++) {
+        const vec x = splat(*(const float *) (b + column[j]));
         UNROLLED for (int v = 0; v < vecs; v++) {
-            sum[j][v] = splat(0);
-            __builtin_prefetch(t->c + j * t->ldc + v * LANES, 1);
+            sum[j][v] = mul_add(rows[v], x, sum[j][v]);
         }
     }
-    const char *a = t->a.data, *b = t->b.data;
-#pragma GCC unroll 2
-    for (int64_t p = t->k; p > 0; p--, a += t->a.k_step, b += t->b.k_step) {
-        vec rows[TILE_VECS];
-        UNROLLED for (int v = 0; v < vecs; v++) {
-            rows[v] = load((const float *) a + v * LANES);
-        }
-        UNROLLED for (int j = 0; j < TILE_COLS; j++) {
-            const vec x = splat(*(const float *) (b + column[j]));
-            UNROLLED for (int v = 0; v < vecs; v++) {
-                sum[j][v] = mul_add(rows[v], x, sum[j][v]);
-            }
-        }
-    }
-    const mask    last = first(t->rows - (vecs - 1) * LANES);
-    const int64_t ldc = t->ldc, cols = t->cols;
-    const bool    accumulate = t->accumulate;
-    float *       c          = t->c;
-    UNROLLED for (int j = 0; j < TILE_COLS; j++, c += ldc) {
-        if (j == cols) {
+}
+
+INLINE void store_tile(const int vecs, const int cols, const struct tile t, tile_sums sum) {
+    const mask last = first(t.rows - (vecs - 1) * LANES);
+    float *    c    = t.c;
+    UNROLLED for (int j = 0; j < cols; j++, c += t.ldc) {
+        if (j == t.cols) {
             break;
         }
-        if (accumulate) {
+        if (t.accumulate) {
             UNROLLED for (int v = 0; v < vecs; v++) {
                 sum[j][v] += v < vecs - 1 ? load(c + v * LANES) : load_if(last, c + v * LANES);
             }
@@ -126,37 +119,125 @@ INLINE void multiply_tile_of(const int vecs, const struct tile * t) {
     }
 }
 
-LOOP __attribute__((noinline)) void multiply_tile(const struct tile * t) {
-    if (t->rows > TILE_ROWS - LANES) {
-        multiply_tile_of(TILE_VECS, t);
-    } else if (t->rows <= LANES) {
-        multiply_tile_of(1, t);
-    } else if (t->rows <= 2 * LANES) {
-        multiply_tile_of(2, t);
+INLINE void multiply_tile_of(const int vecs, const int cols, const bool has_offsets, const struct tile * t) {
+    int64_t   column[TILE_COLS];
+    tile_sums sum;
+    UNROLLED for (int j = 0; j < cols; j++) {
+        column[j] = t->column[j];
+        UNROLLED for (int v = 0; v < vecs; v++) {
+            sum[j][v] = splat(0);
+            __builtin_prefetch(t->c + j * t->ldc + v * LANES, 1);
+        }
+    }
+    const char *    a = t->a, *b = t->b;
+    const int32_t * offset = t->a_offsets;
+    for (int64_t left = t->k; left > 0; left -= GG_LINE_FLOATS) {
+        // Each row of b is too short a stream for the processor to foresee.
+        UNROLLED for (int j = 0; j < cols; j++) {
+            __builtin_prefetch(b + t->next_columns + column[j], 0, 2);
+        }
+        for (int p = gg_min(left, GG_LINE_FLOATS); p > 0; p--, b += t->b_step, a += has_offsets ? 0 : t->a_step) {
+            add_term(vecs, cols, sum, (const float *) a + (has_offsets ? *offset++ : 0), b, column);
+        }
+    }
+    store_tile(vecs, cols, *t, sum);
+}
+
+INLINE void multiply_columns(const int cols, const bool has_offsets, const struct tile * t) {
+    UNROLLED for (int vecs = TILE_VECS; vecs > 0; vecs--) {
+        if (t->rows > (vecs - 1) * LANES) {
+            multiply_tile_of(vecs, cols, has_offsets, t);
+            return;
+        }
+    }
+}
+
+INLINE void multiply_any_tile(const bool has_offsets, const struct tile * t) {
+    if (t->cols > 4) {
+        multiply_columns(TILE_COLS, has_offsets, t);
+    } else if (t->cols > 2) {
+        multiply_columns(4, has_offsets, t);
     } else {
-        multiply_tile_of(TILE_VECS - 1, t);
+        multiply_columns(2, has_offsets, t);
+    }
+}
+
+LOOP __attribute__((noinline)) void multiply_tile(const struct tile * t) { multiply_any_tile(false, t); }
+LOOP __attribute__((noinline)) void multiply_tile_at_offsets(const struct tile * t) { multiply_any_tile(true, t); }
+
+// A row or two past the last whole vector, as in a plane of 7 by 7, cost less as dot products.
+enum { MAX_STRAY_ROWS = LANES / 8 };
+
+// Computes the tile's columns for one row of a, which is given with its terms adjacent, as b's are.
+LOOP __attribute__((noinline)) void multiply_stray_row(const struct tile * t, const float * row, float * c) {
+    vec sum[TILE_COLS] = { 0 };
+    EACH_VECTOR(t->k, {
+        const vec x = get(here, row);
+        UNROLLED for (int j = 0; j < TILE_COLS; j++) {
+            sum[j] = mul_add(x, get(here, (const float *) (t->b + t->column[j])), sum[j]);
+        }
+    });
+    UNROLLED for (int j = 0; j < TILE_COLS; j++) {
+        if (j < t->cols) {
+            c[j * t->ldc] = t->accumulate ? c[j * t->ldc] + sum_lanes(sum[j]) : sum_lanes(sum[j]);
+        }
+    }
+}
+
+// Computes g, which has at most BLOCK_K terms. If its a is not packed, the panels of block hold it.
+INLINE void multiply_block(const struct gg_gemm * g, const float * block) {
+    struct tile t = {
+        .a_offsets    = g->a_offsets,
+        .a_step       = g->a_is_packed ? g->a.k_step : (int64_t) (TILE_ROWS * sizeof(float)),
+        .b            = g->b.data,
+        .b_step       = g->b.k_step,
+        .k            = g->k,
+        .next_columns = TILE_COLS * g->b.step,
+        .ldc          = g->ldc,
+        .accumulate   = g->accumulate,
+    };
+    const float * a          = g->a_is_packed ? (const float *) g->a.data : block;
+    const int64_t panel_step = g->a_is_packed ? TILE_ROWS : PANEL_SIZE;
+    const int64_t strays = g->m % LANES <= MAX_STRAY_ROWS && t.b_step == sizeof(float) && g->k >= 4 * LANES ? g->m % LANES : 0, m = g->m - strays;
+
+    float stray[MAX_STRAY_ROWS + 1][BLOCK_K];
+    for (int64_t i = m; i < g->m; i++) {
+        const float * row = a + i / TILE_ROWS * panel_step + i % TILE_ROWS;
+        for (int64_t p = 0; p < g->k; p++) {
+            stray[i - m][p] = row[t.a_offsets != NULL ? t.a_offsets[p] : p * t.a_step / (int64_t) sizeof(float)];
+        }
+    }
+    for (int64_t j = 0; j < g->n; j += t.cols) {
+        t.cols = g->n - j == TILE_COLS + 1 || g->n - j == TILE_COLS + 2 ? 4 : gg_min(TILE_COLS, g->n - j);
+        UNROLLED for (int i = 0; i < TILE_COLS; i++) {
+            const int64_t row = j + gg_min(i, t.cols - 1);
+            t.column[i]       = g->b_offsets != NULL ? g->b_offsets[row] * (int64_t) sizeof(float) : row * g->b.step;
+        }
+        for (int64_t i = 0; i < m; i += t.rows) {
+            // A last tile of one vector has too few sums to keep the processor busy.
+            const bool lends = g->a_is_packed && TILE_VECS > 2 && m - i > TILE_ROWS && m - i <= TILE_ROWS + LANES;
+            t.rows           = lends ? TILE_ROWS - LANES : gg_min(TILE_ROWS, m - i);
+            t.a              = (const char *) (a + i / TILE_ROWS * panel_step + i % TILE_ROWS);
+            t.c              = g->c + i + j * g->ldc;
+            (t.a_offsets != NULL ? multiply_tile_at_offsets : multiply_tile)(&t);
+        }
+        for (int64_t i = m; i < g->m; i++) {
+            multiply_stray_row(&t, stray[i - m], g->c + i + j * g->ldc);
+        }
     }
 }
 
 LOOP void gemm(const struct gg_gemm * g, float * block) {
-    for (int64_t i0 = 0; i0 < g->m; i0 += BLOCK_ROWS) {
-        const int64_t m = gg_min(BLOCK_ROWS, g->m - i0);
-        for (int64_t p0 = 0; p0 < g->k; p0 += BLOCK_K) {
-            struct tile t = { .b = g->b, .ldc = g->ldc, .k = gg_min(BLOCK_K, g->k - p0), .accumulate = g->accumulate || p0 > 0 };
-            t.a.k_step = g->a_is_packed ? g->a.k_step : (int64_t) (TILE_ROWS * sizeof(float));
+    const int64_t rows_at_once = g->a_is_packed && g->m <= 2 * BLOCK_ROWS ? g->m : BLOCK_ROWS;
+    for (int64_t i = 0; i < g->m; i += rows_at_once) {
+        const struct gg_gemm rows = gg_block_of(*g, (struct gg_span){ i, gg_min(g->m, i + rows_at_once) }, (struct gg_span){ 0, g->n });
+        for (int64_t p = 0; p < g->k; p += BLOCK_K) {
+            struct gg_gemm part = gg_terms_of(rows, (struct gg_span){ p, gg_min(g->k, p + BLOCK_K) });
+            part.accumulate |= p > 0;
             if (!g->a_is_packed) {
-                pack_block(g, i0, m, p0, t.k, block);
+                pack_block(&part, block);
             }
-            for (int64_t j = 0; j < g->n; j += TILE_COLS) {
-                t.cols   = gg_min(TILE_COLS, g->n - j);
-                t.b.data = g->b.data + j * g->b.step + p0 * g->b.k_step;
-                for (int64_t i = 0; i < m; i += TILE_ROWS) {
-                    t.rows   = gg_min(TILE_ROWS, m - i);
-                    t.a.data = g->a_is_packed ? g->a.data + (i0 + i) * g->a.step + p0 * g->a.k_step : (char *) (block + i / TILE_ROWS * PANEL_SIZE);
-                    t.c      = g->c + i0 + i + j * g->ldc;
-                    multiply_tile(&t);
-                }
-            }
+            multiply_block(&part, block);
         }
     }
 }

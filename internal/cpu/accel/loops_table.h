@@ -31,6 +31,4 @@ const struct gg_loops AT_LEVEL(gg_loops) = {
     .dropout       = dropout,
     .spmm          = spmm,
     .sddmm         = sddmm,
-    .max_pool      = max_pool,
-    .max_pool_back = max_pool_back,
 };

@@ -30,7 +30,8 @@ static struct blas_matrix blas_matrix_of(struct gg_factor f, int64_t rows, int64
 }
 
 bool gg_cblas_takes(const struct gg_gemm * g) {
-    return gg_cblas_is_open() && !g->decode && gg_max(gg_max(g->m, g->n), gg_max(g->k, g->ldc)) <= INT_MAX &&
+    return gg_cblas_is_open() && !g->decode && !g->a_offsets && !g->b_offsets &&
+           gg_max(gg_max(g->m, g->n), gg_max(g->k, g->ldc)) <= INT_MAX &&
            blas_matrix_of(g->a, g->m, g->k).lead != 0 && blas_matrix_of(g->b, g->n, g->k).lead != 0;
 }
 

@@ -48,9 +48,14 @@ static struct gg_plan plan_by_op(const struct ggml_tensor * node, enum gg_level 
     case GGML_OP_OUT_PROD:
         return gg_plan_product(node, level);
     case GGML_OP_CONV_2D:
+    case GGML_OP_CONV_2D_DW:
+    case GGML_OP_CONV_TRANSPOSE_1D:
         return gg_plan_conv(node, level);
     case GGML_OP_CUSTOM:
         return gg_plan_custom(node, level);
+    case GGML_OP_UPSCALE:
+        return gg_plan_upscale(node);
+    case GGML_OP_POOL_1D:
     case GGML_OP_POOL_2D:
     case GGML_OP_POOL_2D_BACK:
         return gg_plan_pool(node);

@@ -10,6 +10,7 @@ struct gg_plan gg_plan_custom(const struct ggml_tensor * node, enum gg_level lev
 struct gg_plan gg_plan_recurrent(const struct ggml_tensor * node);
 struct gg_plan gg_plan_recurrent_back(const struct ggml_tensor * node);
 struct gg_plan gg_plan_pool(const struct ggml_tensor * node);
+struct gg_plan gg_plan_upscale(const struct ggml_tensor * node);
 struct gg_plan gg_plan_sum(const struct ggml_tensor * node);
 struct gg_plan gg_plan_get_rows_back(const struct ggml_tensor * node);
 struct gg_plan gg_plan_rows(const struct ggml_tensor * node);

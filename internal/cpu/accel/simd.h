@@ -51,6 +51,19 @@ INLINE void put(struct lanes l, float * row, vec v) {
 // Replaces the lanes past the end of the row.
 INLINE vec padded(struct lanes l, vec v, float padding) { return is_whole(l) ? v : choose(first(l.count), v, splat(padding)); }
 
+// Selects the lanes from begin to before end. Either may be outside the vector.
+INLINE mask between(int64_t begin, int64_t end) { return first(gg_max(0, end)) & ~first(gg_max(0, begin)); }
+
+// Stores the first n >= 0 elements of a and b in turn.
+INLINE void store_pairs(float * p, vec a, vec b, int64_t n) {
+    vec low, high;
+    interleave(a, b, &low, &high);
+    store_if(first(n), p, low);
+    if (n > LANES) {
+        store_if(first(n - LANES), p + LANES, high);
+    }
+}
+
 // Returns 0, 1, 2 and so on.
 INLINE words lane_numbers(void) {
     words numbers = { 0 };

@@ -53,6 +53,7 @@ INLINE vec square_root(vec v) { return _mm256_sqrt_ps(v); }
 
 INLINE mask above(vec a, vec b) { return (mask) _mm256_cmp_ps(a, b, _CMP_GT_OQ); }
 INLINE mask at_most(vec a, vec b) { return (mask) _mm256_cmp_ps(a, b, _CMP_LE_OQ); }
+INLINE mask equal(vec a, vec b) { return (mask) _mm256_cmp_ps(a, b, _CMP_EQ_OQ); }
 INLINE vec  choose(mask m, vec yes, vec no) { return _mm256_blendv_ps(no, yes, (vec) m); }
 
 INLINE vec power_of_2(__m256i n) { return (vec) _mm256_slli_epi32(_mm256_add_epi32(n, _mm256_set1_epi32(127)), 23); }

@@ -37,6 +37,7 @@ INLINE vec   square_root(vec v) { return _mm512_sqrt_ps(v); }
 // Comparisons are false for NaN.
 INLINE mask above(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
 INLINE mask at_most(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
+INLINE mask equal(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ); }
 INLINE vec  choose(mask m, vec yes, vec no) { return _mm512_mask_blend_ps(m, no, yes); }
 
 // Returns v * 2^n for whole numbers n from -250 to 250.

@@ -48,6 +48,7 @@ INLINE float sum_lanes(vec v) { return (v[0] + v[2]) + (v[1] + v[3]); }
 
 INLINE mask above(vec a, vec b) { return a > b; }
 INLINE mask at_most(vec a, vec b) { return a <= b; }
+INLINE mask equal(vec a, vec b) { return a == b; }
 INLINE vec  choose(mask m, vec yes, vec no) { return (vec) ((m & (mask) yes) | (~m & (mask) no)); }
 
 INLINE vec max(vec a, vec b) { return choose(a > b, a, b); }

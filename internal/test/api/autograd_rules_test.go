@@ -394,6 +394,15 @@ func imageGradCases() []gradCase {
 		s, p, d := w.Stride, w.Pad, w.Dilation
 		conv := func(k, x ref64.T) ref64.T { return x.Conv2D(k, w) }
 		dims := gradDims{{3, 2, 2, 2}, {6, 4, 2, 2}}
+		grouped := func(groups, channels, filters int) gradCase {
+			return binaryGradCase(fmt.Sprint("Conv2DGrouped ", w, channels, filters), gradDims{{3, 2, channels, filters}, {5, 3, groups * channels, 2}},
+				func(c *C, k, x *T) *T { return c.Conv2DGrouped(k, x, s[0], s[1], p[0], p[1], d[0], d[1], groups) },
+				func(k, x ref64.T) ref64.T { // the whole kernel is zero between groups
+					return x.Conv2D(ref64.New(ref64.With(k.Ne, 2, groups*channels), func(i ref64.Index) float64 {
+						return k.AtOrZero(ref64.With(i, 2, i[2]-i[3]/(filters/groups)*channels))
+					}), w)
+				})
+		}
 		pooling := ref64.Window{Stride: s, Pad: p, Dilation: [2]int{1, 1}}
 		line := ref64.Window{Stride: [2]int{s[0], 1}, Pad: [2]int{p[0], 0}, Dilation: [2]int{1, 1}}
 		total := func(v []float64) float64 { return ref64.Sum(len(v), func(k int) float64 { return v[k] }) }
@@ -409,6 +418,22 @@ func imageGradCases() []gradCase {
 		cases = append(cases,
 			binaryGradCase(fmt.Sprint("Conv2DDirect ", w), dims, func(c *C, k, x *T) *T { return c.Conv2DDirect(k, x, s[0], s[1], p[0], p[1], d[0], d[1]) }, conv),
 			binaryGradCase(fmt.Sprint("Conv2D ", w), dims, func(c *C, k, x *T) *T { return c.Conv2D(k, x, s[0], s[1], p[0], p[1], d[0], d[1]) }, conv),
+			grouped(2, 1, 2), grouped(2, 1, 4), grouped(2, 2, 2),
+			binaryGradCase(fmt.Sprint("ConvTranspose2D ", w), gradDims{{3, 2, 2, 2}, {3, 3, 2, 2}},
+				func(c *C, k, x *T) *T {
+					return c.ConvTranspose2D(k, x, s[0], s[1], p[0], p[1], d[0], d[1], s[0]-1, 0, 2)
+				},
+				func(k, x ref64.T) ref64.T {
+					return ref64.New(ref64.Shape(3*s[0]-2*p[0]+2*d[0], 2*s[1]-2*p[1]+d[1]+1, 4, 2), func(i ref64.Index) float64 {
+						return ref64.New(ref64.Shape(3, 2), func(tap ref64.Index) float64 {
+							col, row := i[0]+p[0]-tap[0]*d[0], i[1]+p[1]-tap[1]*d[1]
+							if col%s[0] != 0 || row%s[1] != 0 {
+								return 0
+							}
+							return k.At(ref64.Index{tap[0], tap[1], i[2] % 2, i[2] / 2}) * x.AtOrZero(ref64.Index{col / s[0], row / s[1], i[2] / 2, i[3]})
+						}).Total()
+					})
+				}),
 			binaryGradCase(fmt.Sprint("Conv1D ", w), gradDims{{3, 2, 4}, {7, 2}}, func(c *C, k, x *T) *T { return c.Conv1D(k, x, s[0], p[0], d[0]) },
 				func(k, x ref64.T) ref64.T {
 					y := x.Reshape(7, 1, 2).Conv2D(k.Reshape(3, 1, 2, 4), ref64.Window{Stride: line.Stride, Pad: line.Pad, Dilation: d})

@@ -185,8 +185,11 @@ func (s *cases) addWindows(ne [4]int) {
 	s.add(ops.FnIm2colBack, same(1, w, m), Shaped(9*p, w, m, q), kernel)
 	s.add(ops.FnConv2DDirect, same(), kernel, x)
 	s.add(ops.FnConv2DDirect, intArgs(2, 1, 2, 1, 2, 1), kernel, x)
-	s.add(ops.FnConv2DBackInput, same(w, m), kernel, Shaped(w, m, 4, q))
-	s.add(ops.FnConv2DBackKernel, same(3, 3), x, Shaped(w, m, 4, q))
+	s.add(ops.FnConv2DBackInput, same(1, w, m), kernel, Shaped(w, m, 4, q))
+	s.add(ops.FnConv2DBackKernel, same(1, 3, 3), x, Shaped(w, m, 4, q))
+	s.add(ops.FnConv2DDwDirect, same(), Shaped(3, 3, 1, p), x)
+	s.add(ops.FnConv2DDwDirect, intArgs(2, 2, 2, 2, 1, 1), Shaped(5, 5, 1, p), x)
+	s.add(ops.FnConv2DGrouped, same(p), Shaped(3, 3, 1, 2*p), x)
 	s.add(ops.FnConvTranspose1D, intArgs(2, 0, 1), Shaped(3, p, m), Shaped(w, m))
 	for op := range poolOps {
 		s.add(ops.FnPool1D, intArgs(op, 3, 2, 1), x)

@@ -1,0 +1,3 @@
+#include "simd_portable.h"
+
+#include "window_loops_table.h"
