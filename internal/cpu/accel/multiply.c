@@ -10,6 +10,8 @@ enum {
     TILE_SEGMENT = 256 * GG_SHORT_SUM * 2,
     DOT_SEGMENT  = 4 * GG_SHORT_SUM * 4,
 
+    MIN_CBLAS_SIDE = 8, // for thinner products, a CBLAS may add all the terms one after another
+
     CARRIED_ROWS = 256,
     CARRIED_COLS = (GG_PRODUCT_OWN_BYTES - GG_GEMM_BYTES) / sizeof(double) / CARRIED_ROWS,
 };
@@ -30,7 +32,7 @@ static struct blas_matrix blas_matrix_of(struct gg_factor f, int64_t rows, int64
 }
 
 bool gg_cblas_takes(const struct gg_gemm * g) {
-    return gg_cblas_is_open() && !g->decode && !g->a_offsets && !g->b_offsets &&
+    return gg_cblas_is_open() && !g->decode && !g->a_offsets && !g->b_offsets && gg_min(g->m, g->n) >= MIN_CBLAS_SIDE &&
            gg_max(gg_max(g->m, g->n), gg_max(g->k, g->ldc)) <= INT_MAX &&
            blas_matrix_of(g->a, g->m, g->k).lead != 0 && blas_matrix_of(g->b, g->n, g->k).lead != 0;
 }

@@ -8,7 +8,6 @@ enum {
     MIN_JOB_WORK    = 1 << 16, // multiply-adds
     MIN_JOB_COLS    = 96,      // repays packing the same rows once more
     MAX_DOT_SIDE    = 12,
-    MIN_CBLAS_SIDE  = 8,       // thinner products are ggml's
     CBLAS_BLOCK     = 256,
 };
 
@@ -126,19 +125,15 @@ static void product_cblas(const struct gg_team * team, const struct ggml_tensor 
     }
 }
 
-static bool suits_cblas(const struct ggml_tensor * node) {
-    const struct gg_gemm g = batch_of(node).first;
-    return gg_min(g.m, g.n) >= MIN_CBLAS_SIDE && gg_cblas_takes(&g);
-}
-
 struct gg_plan gg_plan_product(const struct ggml_tensor * node, enum gg_level level) {
     if (node->src[0]->type != GGML_TYPE_F32 || node->src[1]->type != GGML_TYPE_F32 || !ggml_is_contiguous(node)) {
         return (struct gg_plan){ 0 };
     }
-    if (level == GG_PORTABLE && suits_cblas(node)) {
+    const struct gg_gemm g = batch_of(node).first;
+    if (level == GG_PORTABLE && gg_cblas_takes(&g)) {
         return (struct gg_plan){ .kernel = product_cblas, .own_bytes = GG_PRODUCT_OWN_BYTES };
     }
-    if (level == GG_PORTABLE && batch_of(node).first.k <= 4 * GG_SHORT_SUM) { // ggml's kernel is as fast, and precise enough
+    if (level == GG_PORTABLE && g.k <= 4 * GG_SHORT_SUM) { // ggml's kernel is as fast, and precise enough
         return (struct gg_plan){ 0 };
     }
     return (struct gg_plan){ .kernel = product_f32, .own_bytes = GG_PRODUCT_OWN_BYTES, .finishes = true };
