@@ -102,7 +102,7 @@ func (c *Context) Conv1D(kernel, x *Tensor, s0, p0, d0 int) *Tensor {
 	if k[3] > 1 || in[3] > 1 {
 		return c.fail(fault.New(ErrShape, "the kernel must have the shape (k,in,out), and x (length,in,batch)"), kernel, x)
 	}
-	y := c.Conv2D(c.reshape(kernel, [4]int{k[0], 1, k[1], k[2]}), c.reshape(x, [4]int{in[0], 1, in[1], in[2]}), s0, 1, p0, 0, d0, 1)
+	y := c.convolve(c.reshape(kernel, [4]int{k[0], 1, k[1], k[2]}), c.reshape(x, [4]int{in[0], 1, in[1], in[2]}), s0, 1, p0, 0, d0, 1)
 	return c.Reshape3D(y, y.Shape()[0], k[2], in[2])
 }
 
@@ -110,6 +110,15 @@ func (c *Context) Conv1D(kernel, x *Tensor, s0, p0, d0 int) *Tensor {
 // giving (ow,oh,out,batch). s, p and d are the stride, padding and dilation along
 // each of the two axes. It is ggmlR's ggml_conv_2d.
 func (c *Context) Conv2D(kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int) *Tensor {
+	y := c.convolve(kernel, x, s0, s1, p0, p1, d0, d1)
+	if y.Op() == OpCont {
+		return y
+	}
+	return c.Cont(y) // ggmlR's result has that op, and programs can ask
+}
+
+// convolve stores all the patches at once only for a filter that ggml's direct convolution cannot take.
+func (c *Context) convolve(kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int) *Tensor {
 	if kernel.Err() != nil || ops.FitsConv2DDirect(kernel.desc.Type, kernel.desc.Ne) {
 		return c.Conv2DDirect(kernel, c.widened(x), s0, s1, p0, p1, d0, d1)
 	}
@@ -125,7 +134,7 @@ func (c *Context) Conv2D(kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int) *Tensor 
 // convolution. A signal is an image of height 1. ggmlR has no such function.
 func (c *Context) Conv2DGrouped(kernel, x *Tensor, s0, s1, p0, p1, d0, d1, groups int) *Tensor {
 	if groups == 1 {
-		return c.Conv2D(kernel, x, s0, s1, p0, p1, d0, d1)
+		return c.convolve(kernel, x, s0, s1, p0, p1, d0, d1)
 	}
 	fn, args := ops.FnConv2DGrouped, ops.Ints{s0, s1, p0, p1, d0, d1, groups}
 	if x.Shape()[2] == groups && kernel.Shape()[3] == groups {

@@ -734,8 +734,8 @@ func (c *Context) im2colBack(grad, kernel *Tensor, s0, s1, p0, p1, d0, d1 int, i
 	return c.apply(ops.FnIm2colBack, ops.Args{Ints: ops.Ints{s0, s1, p0, p1, d0, d1, ops.Bool(is2D), width, height}}, grad, kernel)
 }
 
-// Conv2DDirect is [Context.Conv2D] for an F32 x and a filter of up to 16 MiB.
-// It is ggmlR's ggml_conv_2d_direct.
+// Conv2DDirect is [Context.Conv2D] as one node, for an F32 x and filters of up
+// to 16 MiB each. It is ggmlR's ggml_conv_2d_direct.
 func (c *Context) Conv2DDirect(kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int) *Tensor {
 	return c.apply(ops.FnConv2DDirect, ops.Args{Ints: ops.Ints{s0, s1, p0, p1, d0, d1}}, kernel, x)
 }

@@ -220,7 +220,7 @@ var convolutions = []row{
 		check: "checkIm2colBack", method: private, call: "im2col_back(ctx, $in, i)",
 		doc: "returns the gradient of Im2col with respect to its input, of the given width and, if is2D, height."},
 	{name: "conv_2d_direct", op: "CONV_2D", in: "kernel f32|f16 ~packed, x f32 ~packed", args: window, check: "checkConv2D",
-		doc: "is [Context.Conv2D] for an F32 x and a filter of up to 16 MiB."},
+		doc: "is [Context.Conv2D] as one node, for an F32 x and filters of up to 16 MiB each."},
 	{name: "conv_2d_dw_direct", op: "CONV_2D_DW", in: "kernel f32 ~packed, x f32 ~packed", args: window, check: "checkConv2DDepthwise",
 		method: handWritten},
 	{name: "conv_2d_grouped", custom: true, in: "kernel f32 ~packed, x f32 ~packed", args: window + ", groups int",
