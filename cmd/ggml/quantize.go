@@ -17,6 +17,7 @@ import (
 	"github.com/ggml/ggml/gguf"
 	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/base/terminal"
+	"github.com/ggml/ggml/internal/training"
 )
 
 // sliceLen is about how many elements are converted at a time.
@@ -34,7 +35,8 @@ func quantizeCommand() *cobra.Command {
 		Long: `Convert the matrices of a GGUF file to another type. In a model for llama.cpp
 those are the ones that "llama-quantize --pure" converts. Where rows are not a
 whole number of the type's blocks, the nearest type that fits is taken. A split
-model becomes one file. OUT is replaced only when complete.
+model becomes one file, and a checkpoint of "ggml train" loses its optimizer's
+state. OUT is replaced only when complete.
 
 Types: ` + typeNames(),
 		Example: "  ggml quantize model-f16.gguf model-q4_0.gguf --type q4_0",
@@ -82,11 +84,12 @@ func checkQuantizedPath(path, imatrix string) error {
 }
 
 type quantizer struct {
-	in, imatrix *gguf.File
-	target      ggml.Type
-	forLlamaCpp bool
-	keep        *regexp.Regexp
-	keepGiven   bool
+	in, imatrix  *gguf.File
+	target       ggml.Type
+	forLlamaCpp  bool
+	keep         *regexp.Regexp
+	keepGiven    bool
+	isCheckpoint bool
 
 	progress *progress
 	done     int // elements written
@@ -98,11 +101,18 @@ func (q *quantizer) metadata() (*gguf.Metadata, error) {
 	if kind, _ := gguf.Get[string](meta, "general.type"); kind == "imatrix" {
 		return nil, errors.New("the file is an importance matrix (general.type), not a model; give it as --imatrix")
 	}
+	architecture, _ := gguf.Get[string](meta, "general.architecture") // a file may have none
+	q.isCheckpoint = architecture == "nn" || architecture == "ag"
 	if q.target.IsQuantized() {
 		meta.Set("general.quantization_version", gguf.ValueOf[uint32](2))
 	}
 	meta.Set("general.file_type", gguf.ValueOf(fileTypes[q.target].number))
 	return meta, nil
+}
+
+// drops reports whether t is the state of an optimizer, which would mislead it once the weights are rounded.
+func (q *quantizer) drops(t gguf.TensorInfo) bool {
+	return q.isCheckpoint && q.target != ggml.TypeF32 && training.IsOptimizerState(t.Name)
 }
 
 func (q *quantizer) run(ctx context.Context, path string, stdout, stderr io.Writer) error {
@@ -114,7 +124,10 @@ func (q *quantizer) run(ctx context.Context, path string, stdout, stderr io.Writ
 	var total, before, after, requantized int
 	outcomes := map[string]int{}
 	for _, t := range q.in.Tensors() {
-		before += t.Size
+		if before += t.Size; q.drops(t) {
+			outcomes["left out (the optimizer's state; training cannot resume from this file)"]++
+			continue
+		}
 		to, reason := q.choose(t)
 		if err := w.AddFunc(t.Name, to, t.Shape, func(dst io.Writer) error { return q.write(ctx, dst, t, to) }); err != nil {
 			return err

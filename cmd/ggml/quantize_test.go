@@ -106,6 +106,17 @@ func TestQuantizeRefusesWhatATypeCannotHold(t *testing.T) {
 	quantized(t, weightsFile(t, map[string][]int{"mask": {32, 2}}, func() float32 { return inf }), "-t", "f16", "--keep", "mask")
 }
 
+func TestQuantizedCheckpointPredictsAndDoesNotResume(t *testing.T) {
+	model := filepath.Join(t.TempDir(), "m.gguf")
+	accuracy := finalAccuracy(t, succeed(t, "train", "--epochs", "2", "--out", model))
+	small := quantized(t, model, "-t", "q8_0")
+	assert.Len(t, openGGUF(t, small).TensorNames(), 4)
+	assert.InDelta(t, accuracy, finalAccuracy(t, succeed(t, "predict", small)), 0.01)
+	output, status := onFiles(t.Context(), "train", "--epochs", "3", "--resume", small)
+	assert.Equal(t, 1, status)
+	assert.Contains(t, output, "optimizer")
+}
+
 func TestQuantizeChoosesTypes(t *testing.T) {
 	shapes := map[string][]int{"large": {64, 20000}, "stack": {32, 2, 3}, "odd": {33, 2}, "vector": {64}, "a_norm": {32, 2}, "empty": {32, 0}}
 	path := weightsFile(t, shapes, rand.New(rand.NewPCG(1, 1)).Float32)
