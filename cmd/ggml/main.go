@@ -1,5 +1,5 @@
-// Command ggml reports on the installed ggml, trains and runs image
-// classifiers, and inspects and quantizes GGUF files. Run "ggml --help".
+// Command ggml reports on the installed ggml, trains and runs models of tables
+// and images, and inspects and quantizes GGUF files. Run "ggml --help".
 package main
 
 import (
@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/terminal"
 )
 
@@ -21,6 +23,8 @@ import (
 const statusInterrupted = 130
 
 func main() {
+	// Warnings say, for one, why "--device auto" passes over a GPU.
+	ggml.SetLogger(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first Ctrl-C asks the command to stop; a second one ends the process.
 	context.AfterFunc(ctx, stop)

@@ -27,13 +27,13 @@ func newCanvas(path string) (vg.CanvasWriterTo, error) {
 	return canvas, nil
 }
 
-// plotHistory draws the loss and the accuracy side by side.
-func plotHistory(path string, history nn.History) error {
-	loss, err := curves(history, "Loss", func(m nn.Metrics) float64 { return m.Loss })
+// plotHistory draws the loss and another figure side by side.
+func plotHistory(path string, history nn.History, shown figure) error {
+	loss, err := curves(history, "loss", func(m nn.Metrics) float64 { return m.Loss })
 	if err != nil {
 		return err
 	}
-	accuracy, err := curves(history, "Accuracy", func(m nn.Metrics) float64 { return m.Accuracy })
+	other, err := curves(history, shown.name, shown.of)
 	if err != nil {
 		return err
 	}
@@ -45,23 +45,23 @@ func plotHistory(path string, history nn.History) error {
 	}
 	const margin = 4 * vg.Millimeter
 	tiles := draw.Tiles{Rows: 1, Cols: 2, PadX: 2 * margin, PadTop: margin, PadBottom: margin, PadLeft: margin, PadRight: margin}
-	panels := plot.Align([][]*plot.Plot{{loss, accuracy}}, tiles, draw.New(canvas))[0]
+	panels := plot.Align([][]*plot.Plot{{loss, other}}, tiles, draw.New(canvas))[0]
 	loss.Draw(panels[0])
-	accuracy.Draw(panels[1])
+	other.Draw(panels[1])
 	return atomicfile.Write(path, func(w io.Writer) error {
 		_, err := canvas.WriteTo(w)
 		return err
 	})
 }
 
-func curves(history nn.History, title string, figure func(nn.Metrics) float64) (*plot.Plot, error) {
+func curves(history nn.History, title string, of func(nn.Metrics) float64) (*plot.Plot, error) {
 	const maxTicks = 10
 	var train, test plotter.XYs
 	var ticks plot.ConstantTicks
 	for _, e := range history {
 		x := float64(e.Number)
-		train = append(train, plotter.XY{X: x, Y: figure(e.Train)})
-		if y := figure(e.Validation); plotter.CheckFloats(y) == nil {
+		train = append(train, plotter.XY{X: x, Y: of(e.Train)})
+		if y := of(e.Validation); plotter.CheckFloats(y) == nil {
 			test = append(test, plotter.XY{X: x, Y: y})
 		}
 		if e.Number%((len(history)+maxTicks-1)/maxTicks) == 0 {

@@ -13,30 +13,34 @@ import (
 
 	"github.com/ggml/ggml/internal/demo/dataset"
 	"github.com/ggml/ggml/internal/demo/picture"
+	"github.com/ggml/ggml/internal/tabular"
 	"github.com/ggml/ggml/nn"
 )
 
 // predictJob is a "ggml predict" command line.
 type predictJob struct {
-	data, device string
-	invert       bool
-	stdout       io.Writer
+	data, device, decimal string
+	invert                bool
+	stdout                io.Writer
 }
 
 func newPredictCommand() *cobra.Command {
 	var job predictJob
 	cmd := &cobra.Command{
 		Use:   "predict MODEL [FILE...]",
-		Short: "Classify images with a model from \"ggml train --out\"",
-		Long: `Classify images with a model from "ggml train --out".
+		Short: "Predict for a table or for images, with a model from \"ggml train --out\"",
+		Long: `Predict for a table or for images, with a model from "ggml train --out".
 
-Each FILE is a PNG or JPEG picture, which is made grey and scaled to the model's
-size, or an IDX file of images. With no FILE, it classifies the test images of
---data and ends with their accuracy.
+For a model of a table, each FILE is a CSV file whose columns are matched by
+name. The output is CSV too: a header, then for each row its class and that
+class's probability, or its number.
 
-Each line of output has an image's name, its class and that class's
-probability, separated by tabs.`,
-		Example: `  ggml predict digits.gguf --invert seven.png
+For a model of images, each FILE is a PNG or JPEG picture, which is made grey
+and scaled to the model's size, or an IDX file of images. With no FILE, it
+classifies the test images of --data and ends with their accuracy. Each line has
+an image's name, its class and that class's probability, separated by tabs.`,
+		Example: `  ggml predict model.gguf new.csv > answers.csv
+  ggml predict digits.gguf --invert seven.png
   ggml predict cnn.gguf --data fashion-mnist`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
@@ -49,6 +53,7 @@ probability, separated by tabs.`,
 	cmd.Flags().StringVar(&job.data, "data", "", dataUsage)
 	cmd.Flags().StringVar(&job.device, "device", "auto", deviceUsage)
 	cmd.Flags().BoolVar(&job.invert, "invert", false, "the pictures are dark on light; the data sets are light on dark")
+	cmd.Flags().StringVar(&job.decimal, "decimal", "", decimalUsage)
 	return cmd
 }
 
@@ -61,6 +66,16 @@ func (j *predictJob) run(ctx context.Context, path string, files []string) error
 		return err
 	}
 	defer model.Free()
+	if tabular.Holds(model) {
+		table, err := tabular.Open(model)
+		if err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		return j.predictTable(ctx, table, files)
+	}
+	if j.decimal != "" {
+		return errors.New("--decimal is for a table, and this model is of images")
+	}
 	if len(files) == 0 {
 		return j.test(ctx, model, path)
 	}

@@ -15,12 +15,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ggml/ggml/internal/demo/classifier"
-	"github.com/ggml/ggml/internal/demo/dataset"
 	"github.com/ggml/ggml/nn"
 )
 
 const (
-	dataUsage   = "`folder` of MNIST-style IDX files, gzipped or not (default: the built-in digits)"
+	dataUsage   = "a CSV `file`, or a folder of MNIST-style IDX files, gzipped or not (default: the built-in digits)"
 	deviceUsage = "`name` from \"ggml info\", or auto for a GPU if there is one"
 )
 
@@ -30,6 +29,7 @@ type trainJob struct {
 	out, resume, plot   string
 	epochs, batchSize   int
 	seed                uint64
+	table               tableFlags
 
 	given          func(flag string) bool
 	stdout, stderr io.Writer
@@ -39,12 +39,16 @@ func newTrainCommand() *cobra.Command {
 	var job trainJob
 	cmd := &cobra.Command{
 		Use:   "train",
-		Short: "Train an image classifier and report its test accuracy",
-		Long: `Train an image classifier and report its test accuracy.
+		Short: "Train a model on a table or on images, and report its test score",
+		Long: `Train a model on a table or on images, and report its test score.
+
+A CSV file needs --target. A shuffled fifth of its rows is held out for the
+test, and what to do with each column is learnt from the rest, and printed.
 
 With no flags it learns 8 x 8 handwritten digits, which are built in. Ctrl-C
 stops after the current batch; with --out, --resume carries on from there.`,
 		Example: `  ggml train
+  ggml train --data penguins.csv --target species --out model.gguf
   ggml train --data fashion-mnist --model cnn --out cnn.gguf --plot curves.png
   ggml train --data fashion-mnist --resume cnn.gguf --epochs 10`,
 		Args: cobra.NoArgs,
@@ -56,14 +60,15 @@ stops after the current batch; with --out, --resume carries on from there.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&job.data, "data", "", dataUsage)
-	flags.StringVar(&job.model, "model", classifier.MLP, "`kind` of model: mlp has one hidden layer, cnn has two convolutions")
-	flags.IntVar(&job.epochs, "epochs", 0, "passes through the data, counting resumed ones (default 20, or 5 with --data)")
-	flags.IntVar(&job.batchSize, "batch-size", 0, "images in each step (default 32, or 128 with --data)")
+	flags.StringVar(&job.model, "model", classifier.MLP, "`kind` of model for images: mlp has one hidden layer, cnn has two convolutions")
+	flags.IntVar(&job.epochs, "epochs", 0, "passes through the data, counting resumed ones (default 20, 5 for a folder, or as suits a table)")
+	flags.IntVar(&job.batchSize, "batch-size", 0, "samples in each step (default 32, 128 for a folder, or as suits a table)")
 	flags.StringVar(&job.device, "device", "auto", deviceUsage)
-	flags.Uint64Var(&job.seed, "seed", 1, "seed of the initial weights and the shuffling")
+	flags.Uint64Var(&job.seed, "seed", 1, "seed of the initial weights, the shuffling and a table's test rows")
 	flags.StringVar(&job.out, "out", "", "save the model to this GGUF `file` after each epoch, and on Ctrl-C")
 	flags.StringVar(&job.resume, "resume", "", "continue from this `file`, and save to it unless --out names another")
 	flags.StringVar(&job.plot, "plot", "", "draw the loss and accuracy curves in this .png, .svg or .pdf `file`")
+	job.table.register(flags)
 	return cmd
 }
 
@@ -71,36 +76,21 @@ func (j *trainJob) run(ctx context.Context) error {
 	if err := j.complete(); err != nil {
 		return err
 	}
-	data, err := dataset.Load(j.data)
-	if err != nil {
-		return err
+	if info, err := os.Stat(j.data); j.given("target") || err == nil && !info.IsDir() {
+		return j.trainOnTable(ctx)
 	}
-	model, err := j.openModel(data)
-	if err != nil {
-		return err
+	if flag := cmp.Or(j.anyGiven(columnFlags...), j.anyGiven("decimal")); flag != "" {
+		return fmt.Errorf("--%s is for a table; name one with --data and --target", flag)
 	}
-	defer model.Free()
+	return j.trainOnImages(ctx)
+}
 
-	if data.Credit != "" {
-		fmt.Fprintln(j.stdout, "data:", data.Credit)
+// anyGiven returns the first of the flags that is on the command line, or "".
+func (j *trainJob) anyGiven(flags ...string) string {
+	if i := slices.IndexFunc(flags, j.given); i >= 0 {
+		return flags[i]
 	}
-	fmt.Fprintf(j.stdout, "training on %s: %d images of %d x %d in %d classes, and %d more to test\n",
-		model.Device().Name(), data.Train.Len(), data.Train.Width, data.Train.Height, data.Classes(), data.Test.Len())
-	if j.resume != "" {
-		fmt.Fprintf(j.stdout, "resuming with %d of %d epochs done\n", len(model.History()), j.epochs)
-	}
-
-	history, err := j.fit(ctx, model, data)
-	if errors.Is(err, context.Canceled) && j.out != "" {
-		fmt.Fprintf(j.stderr, "saved; to continue, add --resume %q to the same command\n", j.out)
-	}
-	if j.plot != "" && len(history) > 0 {
-		err = errors.Join(err, plotHistory(j.plot, history))
-	}
-	if err != nil {
-		return err
-	}
-	return reportAccuracy(ctx, j.stdout, model, data.Test)
+	return ""
 }
 
 // complete fills in the defaults, and refuses now what would otherwise fail after an epoch.
@@ -108,12 +98,7 @@ func (j *trainJob) complete() error {
 	if (j.given("epochs") && j.epochs < 1) || (j.given("batch-size") && j.batchSize < 1) {
 		return errors.New("--epochs and --batch-size must be at least 1")
 	}
-	epochs, batchSize := 20, 32
-	if j.data != "" {
-		epochs, batchSize = 5, 128
-	}
-	j.epochs, j.batchSize, j.out = cmp.Or(j.epochs, epochs), cmp.Or(j.batchSize, batchSize), cmp.Or(j.out, j.resume)
-
+	j.out = cmp.Or(j.out, j.resume)
 	if j.plot != "" {
 		if _, err := newCanvas(j.plot); err != nil {
 			return err
@@ -137,43 +122,20 @@ func (j *trainJob) dataFiles() []fileArg {
 	return files
 }
 
-func (j *trainJob) openModel(data *dataset.Dataset) (*nn.Model, error) {
-	fresh, err := classifier.New(j.model, data.Train.Width, data.Train.Height, data.Classes())
-	if err != nil {
-		return nil, err
-	}
-	opts := []nn.CompileOption{nn.Device(j.device)}
-	if j.resume == "" || j.given("seed") {
-		opts = append(opts, nn.Seed(j.seed))
-	}
-	if j.resume == "" {
-		return fresh, fresh.Compile(opts...)
-	}
-
-	saved, err := nn.LoadModel(j.resume, opts...)
-	if err != nil {
-		return nil, err
-	}
-	err = checkFits(saved, j.resume, data)
-	if err == nil && j.given("model") && !slices.Equal(layerKinds(saved), layerKinds(fresh)) {
-		err = fmt.Errorf("%s holds another architecture than --model %s; leave --model out to resume it", j.resume, j.model)
-	}
-	if err != nil {
-		saved.Free()
-		return nil, err
-	}
-	return saved, nil
+// A figure is what is shown beside the loss.
+type figure struct {
+	name   string
+	of     func(nn.Metrics) float64
+	format func(float64) string
 }
 
-func layerKinds(m *nn.Model) (kinds []string) {
-	layers, _ := m.Layers() // a model that has none matches no other
-	for _, l := range layers {
-		kinds = append(kinds, l.Kind)
-	}
-	return kinds
-}
+var accuracy = figure{"accuracy", func(m nn.Metrics) float64 { return m.Accuracy }, func(v float64) string { return fmt.Sprintf("%.3f", v) }}
 
-func (j *trainJob) fit(ctx context.Context, model *nn.Model, data *dataset.Dataset) (nn.History, error) {
+// fit calls train with the options that save the model and report on it, with a line for every so many epochs, and plots the history.
+func (j *trainJob) fit(model *nn.Model, shown figure, samples, every int, train func(...nn.FitOption) (nn.History, error)) error {
+	if j.resume != "" {
+		fmt.Fprintf(j.stdout, "resuming with %d of %d epochs done\n", len(model.History()), j.epochs)
+	}
 	var bar *progress
 	closeBar := func() {
 		if bar != nil {
@@ -181,22 +143,28 @@ func (j *trainJob) fit(ctx context.Context, model *nn.Model, data *dataset.Datas
 			bar = nil
 		}
 	}
-	defer closeBar()
-
-	return model.Fit(ctx, nn.Values(data.Train.Pixels), nn.Labels(data.Train.Labels),
-		nn.Epochs(j.epochs), nn.BatchSize(j.batchSize), nn.Resume(), nn.Checkpoint(j.out),
-		nn.ValidationData(nn.Values(data.Test.Pixels), nn.Labels(data.Test.Labels)),
+	history, err := train(nn.Checkpoint(j.out),
 		nn.OnBatch(func(p nn.Progress) {
 			if bar == nil {
-				bar = newProgress(j.stderr, fmt.Sprintf("epoch %d/%d", p.Epoch, p.Epochs), p.Samples)
+				bar = newProgress(j.stderr, fmt.Sprintf("epoch %d/%d", p.Epoch, p.Epochs), samples)
 			}
 			bar.set(p.Done)
 		}),
 		nn.OnEpoch(func(e nn.Epoch) error {
-			closeBar()
-			_, err := fmt.Fprintf(j.stdout, "epoch %*d/%d  loss %.4f  accuracy %.3f  test loss %.4f  test accuracy %.3f  %v\n",
-				len(fmt.Sprint(j.epochs)), e.Number, j.epochs, e.Train.Loss, e.Train.Accuracy,
-				e.Validation.Loss, e.Validation.Accuracy, e.Duration.Round(time.Millisecond))
+			if closeBar(); e.Number%every != 0 && e.Number != j.epochs {
+				return nil
+			}
+			_, err := fmt.Fprintf(j.stdout, "epoch %*d/%d  loss %.4f  %s %s  test loss %.4f  test %s %s  %v\n",
+				len(fmt.Sprint(j.epochs)), e.Number, j.epochs, e.Train.Loss, shown.name, shown.format(shown.of(e.Train)),
+				e.Validation.Loss, shown.name, shown.format(shown.of(e.Validation)), e.Duration.Round(time.Millisecond))
 			return err
 		}))
+	closeBar()
+	if errors.Is(err, context.Canceled) && j.out != "" {
+		fmt.Fprintf(j.stderr, "saved; to continue, add --resume %q to the same command\n", j.out)
+	}
+	if j.plot != "" && len(history) > 0 {
+		err = errors.Join(err, plotHistory(j.plot, history, shown))
+	}
+	return err
 }
