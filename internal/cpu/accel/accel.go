@@ -16,6 +16,7 @@ package accel
 #cgo linux LDFLAGS: -ldl
 #include "custom.h"
 #include "shadow.h"
+#include "weights.h"
 */
 import "C"
 
@@ -48,7 +49,7 @@ func (l Level) String() string {
 	return [...]string{"auto", "portable", "AVX2", "AVX-512"}[l]
 }
 
-// Best returns the level that Auto stands for. Nothing else asks the processor what it has.
+// Best returns the level that Auto stands for. No other file asks the processor what it has.
 func Best() Level {
 	x := &cpu.X86
 	switch {
@@ -60,6 +61,9 @@ func Best() Level {
 		return AVX2
 	}
 }
+
+// At level AVX512, products of BF16 use this extension where there is one.
+func init() { C.gg_has_bf16_products = C.bool(cpu.X86.HasAVX512BF16) }
 
 // Attach accelerates a ggml_backend_t of ggml's CPU device until it is freed.
 // After an error the backend works as before.
@@ -116,7 +120,7 @@ func Status() Info {
 func vectorPaths() []string {
 	return []string{
 		"F32 matrix products",
-		"F16, BF16 and quantized products",
+		"F16, BF16 and quantized products, experts and row lookups",
 		"attention",
 		"convolution and pooling",
 		"activations and elementwise arithmetic",

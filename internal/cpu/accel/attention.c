@@ -9,6 +9,8 @@
 enum {
     MAX_BLOCK_QUERIES = 48,
     MIN_BLOCK_QUERIES = 8, // repays packing the keys
+    DECODED_KEYS = 32,     // of a quantized cache, at a time
+    SUMMED_KEYS = 4096,    // short sums stay exact
     MASKED = 0xfc00,       // minus infinity in F16
 };
 
@@ -17,6 +19,7 @@ struct head {
     const struct gg_team * team;
     const struct ggml_tensor *node, *q, *k, *v, *mask;
     int64_t i2, i3;
+    float slope;
 };
 
 static int64_t padded(int64_t floats) { return gg_round_up(floats, GG_CACHE_LINE / sizeof(float)); }
@@ -54,35 +57,93 @@ static struct gg_span visible_keys(const struct head * h, struct gg_span queries
     return keys;
 }
 
-static void to_shares(const struct head * h, float * scores, int64_t query, struct gg_span keys) {
-    const struct gg_softmax_mask mask = { mask_row(h, query, keys.begin), true };
-    h->team->loops->soft_max(scores, scores, mask, gg_float_param(h->node, 0), keys.end - keys.begin);
+// The head's factor on the mask, which gives position biases: a geometric series over the heads up to
+// the last power of two, and for the others the odd terms of one that falls half as fast.
+static float slope_of(const struct head * h) {
+    const float max_bias = gg_float_param(h->node, 1);
+    if (max_bias <= 0) {
+        return 1;
+    }
+    const int64_t power = (int64_t) 1 << ilogb(h->q->ne[2]);
+    return exp2f(-max_bias / power * (h->i2 < power ? h->i2 + 1 : h->i2 - power + 0.5f));
+}
+
+// Needs a spare row as long as the scores.
+static void to_shares(const struct head * h, float * scores, float * spare, int64_t query, struct gg_span keys) {
+    const struct gg_loops * loops = h->team->loops;
+    const int64_t n = gg_length(keys);
+    const float cap = gg_float_param(h->node, 2);
+    float scale = gg_float_param(h->node, 0);
+    if (cap != 0) {
+        loops->maps[GG_MAP_MUL_SCALAR](scores, scores, &(float){ scale / cap }, n);
+        loops->maps[GG_MAP_TANH](scores, scores, NULL, n);
+        scale = cap;
+    }
+    struct gg_softmax_mask mask = { mask_row(h, query, keys.begin), true };
+    if (mask.data != NULL && h->slope != 1) {
+        loops->maps[GG_MAP_FROM_F16](spare, mask.data, NULL, n);
+        loops->maps[GG_MAP_MUL_SCALAR](spare, spare, &h->slope, n);
+        mask = (struct gg_softmax_mask){ spare, false };
+    }
+    loops->soft_max(scores, scores, mask, scale, n);
+}
+
+// Decodes n rows of t, from `first` on, to rows that are step elements apart.
+static void decode_rows(const struct head * h, const struct ggml_tensor * t, const char * first, int64_t n, float * to, int64_t step) {
+    const gg_decoder decode = gg_decoder_of(t->type, h->team->level);
+    if (step == t->ne[0] && t->nb[1] == ggml_row_size(t->type, step)) {
+        decode(first, to, n * step);
+        return;
+    }
+    for (int64_t i = 0; i < n; i++) {
+        decode(first + i * t->nb[1], to + i * step, t->ne[0]);
+    }
+}
+
+// The loops that read the keys or values. Quantized ones are decoded for them.
+static const struct gg_weight_loops * loops_for(const struct head * h, const struct ggml_tensor * t) {
+    return gg_weight_loops(ggml_is_quantized(t->type) ? GGML_TYPE_F32 : t->type, h->team->level);
+}
+
+// Runs a job on the rows of t for the keys, some at a time. Each moves y or out on by so many elements.
+static void over_keys(const struct head * h, const struct ggml_tensor * t, struct gg_span keys, float * decoded,
+                      void (*loop)(const struct gg_weight_job *), const float * y, int y_step, float * out, int out_step) {
+    const bool quantized = ggml_is_quantized(t->type);
+    const char * rows = shared_row(h, t, keys.begin);
+    for (int64_t at = 0, n; at < gg_length(keys); at += n) {
+        n = gg_min(gg_length(keys) - at, quantized ? DECODED_KEYS : SUMMED_KEYS);
+        struct gg_weight_job job = { rows + at * t->nb[1], t->nb[1], t->ne[0], n, 1, .y = y + at * y_step, .out = out + at * out_step };
+        if (quantized) {
+            decode_rows(h, t, job.weights, n, decoded, t->ne[0]);
+            job.weights = (const char *) decoded;
+            job.row_bytes = t->ne[0] * sizeof(float);
+        }
+        loop(&job);
+    }
 }
 
 // With `wary`, not even a NaN under the mask reaches the result.
 static void attend_one(const struct head * h, int64_t query, bool wary) {
     const struct gg_span keys = visible_keys(h, (struct gg_span){ query, query + 1 });
     const int64_t n = keys.end - keys.begin;
+    float * result = result_row(h, query);
+    memset(result, 0, h->v->ne[0] * sizeof(float));
     if (n <= 0) {
-        memset(result_row(h, query), 0, h->v->ne[0] * sizeof(float));
         return;
     }
-    float *rounded = h->team->own, *scores = rounded + padded(h->k->ne[0]);
+    float *rounded = h->team->own, *scores = rounded + padded(h->k->ne[0]), *spare = scores + padded(n);
 
-    const struct gg_weight_loops * loops = gg_weight_loops(h->k->type, h->team->level);
-    loops->prepare(gg_row(h->q, query, h->i2, h->i3), h->k->ne[0], rounded, 0);
-    loops->matvec(
-        &(struct gg_weight_job){ shared_row(h, h->k, keys.begin), h->k->nb[1], h->k->ne[0], n, 1, .y = rounded, .out = scores });
+    const struct gg_weight_loops * loops = loops_for(h, h->k);
+    loops->prepare(gg_row(h->q, query, h->i2, h->i3), GGML_TYPE_F32, h->k->ne[0], rounded, 0);
+    over_keys(h, h->k, keys, spare, loops->matvec, rounded, 0, scores, 1);
     const ggml_fp16_t * mask = wary ? mask_row(h, query, keys.begin) : NULL;
     for (int64_t i = 0; mask != NULL && i < n; i++) {
         if (mask[i] == MASKED) {
             scores[i] = 0;
         }
     }
-    to_shares(h, scores, query, keys);
-    loops = gg_weight_loops(h->v->type, h->team->level);
-    loops->mix(&(struct gg_weight_job){ shared_row(h, h->v, keys.begin), h->v->nb[1], h->v->ne[0], n, 1, .y = scores,
-                                        .out = result_row(h, query) });
+    to_shares(h, scores, spare, query, keys);
+    over_keys(h, h->v, keys, spare, loops_for(h, h->v)->mix, scores, 1, result, 0);
 }
 
 static void attend_block(const struct head * h, struct gg_span queries, struct gg_span keys) {
@@ -98,18 +159,14 @@ static void attend_block(const struct head * h, struct gg_span queries, struct g
                              .b = { gg_row(h->q, queries.begin, h->i2, h->i3), h->q->nb[1], sizeof(float) },
                              .c = scores,
                              .ldc = score_step,
-                             .decode = gg_weight_loops(h->k->type, h->team->level)->to_float,
-                             .block_size = 1,
+                             .decode = gg_decoder_of(h->k->type, h->team->level),
+                             .block_size = ggml_blck_size(h->k->type),
                          });
     for (int64_t i = 0; i < count; i++) {
-        to_shares(h, scores + i * score_step, queries.begin + i, keys);
+        to_shares(h, scores + i * score_step, values, queries.begin + i, keys);
     }
 
-    const gg_decoder decode = gg_weight_loops(h->v->type, h->team->level)->to_float;
-    const char * first_value = shared_row(h, h->v, keys.begin);
-    for (int64_t i = 0; i < n; i++) {
-        decode(first_value + i * h->v->nb[1], values + i * value_step, h->v->ne[0]);
-    }
+    decode_rows(h, h->v, shared_row(h, h->v, keys.begin), n, values, value_step);
     gg_multiply(h->team, &(struct gg_gemm){
                              .m = h->v->ne[0],
                              .n = count,
@@ -149,24 +206,24 @@ static void attention(const struct gg_team * team, const struct ggml_tensor * no
     const bool fixed = q->ne[1] == 1;
     for (int64_t job = fixed ? mine.begin : gg_claim(team); job < (fixed ? mine.end : heads * blocks);
          job = fixed ? job + 1 : gg_claim(team)) {
-        const struct head h = { team, node, q, node->src[1], node->src[2], node->src[3], job % q->ne[2], job % heads / q->ne[2] };
+        struct head h = { team, node, q, node->src[1], node->src[2], node->src[3], job % q->ne[2], job % heads / q->ne[2] };
+        h.slope = slope_of(&h);
         attend(&h, gg_part(q->ne[1], team->loops->tile_cols, blocks - 1 - job / heads, blocks));
     }
 }
 
-static bool has_float_rows(const struct ggml_tensor * t) {
-    return (t->type == GGML_TYPE_F32 || t->type == GGML_TYPE_F16 || t->type == GGML_TYPE_BF16) &&
-           t->nb[0] == ggml_type_size(t->type);
+static bool is_readable(const struct ggml_tensor * t, enum gg_level level) {
+    return gg_decoder_of(t->type, level) != NULL && t->nb[0] == ggml_type_size(t->type);
 }
 
-// Position biases, capped logits, sinks and quantized caches are left to ggml.
-struct gg_plan gg_plan_attention(const struct ggml_tensor * node) {
+// Sinks are left to ggml.
+struct gg_plan gg_plan_attention(const struct ggml_tensor * node, enum gg_level level) {
     const struct ggml_tensor *q = node->src[0], *k = node->src[1], *v = node->src[2], *mask = node->src[3];
-    if (gg_float_param(node, 1) != 0 || gg_float_param(node, 2) != 0 || node->src[4] != NULL || q->type != GGML_TYPE_F32 ||
-        !has_float_rows(q) || !has_float_rows(k) || !has_float_rows(v) || (mask != NULL && mask->type != GGML_TYPE_F16)) {
+    if (node->src[4] != NULL || q->type != GGML_TYPE_F32 || !is_readable(q, level) || !is_readable(k, level) || !is_readable(v, level) ||
+        (mask != NULL && mask->type != GGML_TYPE_F16)) {
         return (struct gg_plan){ 0 };
     }
-    size_t bytes = (padded(k->ne[0]) + padded(k->ne[1])) * sizeof(float);
+    size_t bytes = (padded(k->ne[0]) + 2 * padded(k->ne[1]) + DECODED_KEYS * gg_max(k->ne[0], v->ne[0])) * sizeof(float);
     if (q->ne[1] >= MIN_BLOCK_QUERIES) {
         bytes += GG_PRODUCT_OWN_BYTES + (MAX_BLOCK_QUERIES + padded(v->ne[0])) * padded(k->ne[1]) * sizeof(float);
     }

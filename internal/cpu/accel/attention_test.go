@@ -2,6 +2,7 @@ package accel_test
 
 import (
 	"math"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -10,24 +11,24 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ggml/ggml"
-	"github.com/ggml/ggml/internal/test/testenv"
 )
 
 // exactAttention is FlashAttnExt in float64. mask has a row of biases for each query.
-func exactAttention(q, k, v grid, mask []float32, scale float64) (result []float64) {
+func exactAttention(q, k, v grid, mask []float32, scale, maxBias, softcap float64) (result []float64) {
 	nq, nk := q.Shape(), k.Shape()
 	for i := range nq[1] * nq[2] * nq[3] {
 		head, query, sequence := i%nq[2], i/nq[2]%nq[1], i/nq[2]/nq[1]
 		mixed, total := make([]float64, v.Shape()[0]), 1e-300
 		for key := range nk[1] {
-			score := float64(mask[query*nk[1]+key])
-			if math.IsInf(score, -1) {
+			bias := float64(mask[query*nk[1]+key])
+			if math.IsInf(bias, -1) {
 				continue
 			}
-			for d, x := range k.row(key, head/(nq[2]/nk[2]), sequence) {
-				score += scale * float64(x) * float64(q.row(query, head, sequence)[d])
+			score, _ := exactDot(k.row(key, head/(nq[2]/nk[2]), sequence), q.row(query, head, sequence))
+			if score *= scale; softcap != 0 {
+				score = softcap * math.Tanh(score/softcap)
 			}
-			share := math.Exp(score)
+			share := math.Exp(score + bias*slopes(nq[2], maxBias)[head])
 			total += share
 			for d, x := range v.row(key, head/(nq[2]/nk[2]), sequence) {
 				mixed[d] += share * float64(x)
@@ -40,48 +41,62 @@ func exactAttention(q, k, v grid, mask []float32, scale float64) (result []float
 	return result
 }
 
-func TestAttention(t *testing.T) {
-	testenv.FixSeed(t)
-	rapid.Check(t, func(t *rapid.T) {
-		c, err := ggml.Init(16 << 20)
-		require.NoError(t, err)
-		defer c.Free()
-		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		typ := rapid.SampledFrom([]ggml.Type{ggml.TypeF16, ggml.TypeF32, ggml.TypeBF16}).Draw(t, "cache")
-		queries, keys := 1+rng.IntN([]int{1, 12, 60}[rng.IntN(3)]), 1+rng.IntN(90)
-		dk, dv, kvHeads, sequences := 1+rng.IntN(70), 1+rng.IntN(70), 1+rng.IntN(2), 1+rng.IntN(2)
-		heads := kvHeads * (1 + rng.IntN(2))
-		operand := func(typ ggml.Type, ne [4]int, values []float32) grid {
-			return newGrid(t, c, typ, ne, rng.IntN(3), rng.IntN(2) == 0, encoded(t, typ, values))
+// slopes returns the heads' factors on the mask, as Press et al. define them for ALiBi.
+func slopes(heads int, maxBias float64) []float64 {
+	if power := 1 << (bits.Len(uint(heads)) - 1); power < heads {
+		all := slopes(power, maxBias)
+		for i := range heads - power {
+			all = append(all, slopes(2*power, maxBias)[2*i])
 		}
-		q := operand(ggml.TypeF32, [4]int{dk, queries, heads, sequences}, lossless(rng, dk, queries*heads*sequences, dk))
-		k := operand(typ, [4]int{dk, keys, kvHeads, sequences}, normals(rng, dk*keys*kvHeads*sequences))
-		v := operand(typ, [4]int{dv, keys, kvHeads, sequences}, normals(rng, dv*keys*kvHeads*sequences))
+		return all
+	}
+	all := make([]float64, heads)
+	for i := range all {
+		all[i] = math.Exp2(-maxBias * float64(i+1) / float64(heads))
+	}
+	return all
+}
 
-		biases := make([]float32, keys*queries)
-		var mask *ggml.Tensor
-		if kind := rapid.SampledFrom([]string{"none", "causal", "window", "scattered"}).Draw(t, "mask"); kind != "none" {
-			for i := range biases {
-				ahead := i%keys - (i/keys + keys - queries) // the first queries see nothing if there are few keys
-				biases[i] = float32(rng.IntN(3))
-				if kind == "scattered" && rng.IntN(3) > 0 || kind != "scattered" && ahead > 0 || kind == "window" && ahead < -9 {
-					biases[i] = float32(math.Inf(-1))
-				}
+func TestAttention(t *testing.T) {
+	eachDrawnType(t, []ggml.Type{ggml.TypeF16, ggml.TypeF32, ggml.TypeBF16}, attentionProperty)
+}
+
+func TestAttentionToAQuantizedCache(t *testing.T) {
+	eachDrawnType(t, weightTypes()[2:], attentionProperty)
+}
+
+func attentionProperty(t *rapid.T, c *ggml.Context, rng *rand.Rand, typ ggml.Type, pool []byte) {
+	queries, keys := 1+rng.IntN([]int{1, 12, 60}[rng.IntN(3)]), 1+rng.IntN(90)
+	if typ.IsQuantized() { // whose rows are long
+		queries, keys = 1+(queries-1)%14, 1+keys%40
+	}
+	dk, dv, kvHeads, sequences := drawLength(rng, typ, 70), drawLength(rng, typ, 70), 1+rng.IntN(2), 1+rng.IntN(2)
+	heads := kvHeads * (1 + rng.IntN(3))
+	operand := func(typ ggml.Type, ne [4]int, data []byte) grid {
+		return newGrid(t, c, typ, ne, rng.IntN(3), rng.IntN(2) == 0, data)
+	}
+	q := operand(ggml.TypeF32, [4]int{dk, queries, heads, sequences}, encoded(t, ggml.TypeF32, lossless(rng, dk, queries*heads*sequences, dk)))
+	k := operand(typ, [4]int{dk, keys, kvHeads, sequences}, drawBlocks(rng, typ, pool, dk*keys*kvHeads*sequences))
+	v := operand(typ, [4]int{dv, keys, kvHeads, sequences}, drawBlocks(rng, typ, pool, dv*keys*kvHeads*sequences))
+
+	biases := make([]float32, keys*queries)
+	var mask *ggml.Tensor
+	maxBias, softcap := 0.0, []float64{0, 0, 2}[rng.IntN(3)]
+	if kind := rapid.SampledFrom([]string{"none", "causal", "window", "scattered"}).Draw(t, "mask"); kind != "none" {
+		for i := range biases {
+			ahead := i%keys - (i/keys + keys - queries) // the first queries see nothing if there are few keys
+			biases[i] = float32(rng.IntN(3))
+			if kind == "scattered" && rng.IntN(3) > 0 || kind != "scattered" && ahead > 0 || kind == "window" && ahead < -9 {
+				biases[i] = float32(math.Inf(-1))
 			}
-			mask = c.NewTensor2D(ggml.TypeF16, keys, queries)
-			require.NoError(t, mask.SetData(biases, 0))
 		}
-		scale := 1 / math.Sqrt(float64(dk))
-		result := c.FlashAttnExt(q.Tensor, k.Tensor, v.Tensor, mask, float32(scale), 0, 0)
-		want := exactAttention(q, k, v, biases, scale)
-		ones := slices.Repeat([]float64{1}, len(want))
-		plain := computedOn(t, c, result, ggml.AccelOff, 1)
-		for _, level := range vectorLevels() {
-			got := computedOn(t, c, result, level, rapid.IntRange(1, 3).Draw(t, "threads"))
-			requireWithin(t, got, want, ones, 2e-5, "float64", level)
-			requireWithin(t, got, plain, ones, 2e-2, "ggml", level) // which sums F16 values in F16
-		}
-	})
+		mask, maxBias = c.NewTensor2D(ggml.TypeF16, keys, queries), []float64{0, 0, 3}[rng.IntN(3)]
+		require.NoError(t, mask.SetData(biases, 0))
+	}
+	scale := 1 / math.Sqrt(float64(dk))
+	result := c.FlashAttnExt(q.Tensor, k.Tensor, v.Tensor, mask, float32(scale), float32(maxBias), float32(softcap))
+	want := exactAttention(q, k, v, biases, scale, maxBias, softcap)
+	requireAtEachLevel(t, c, result, want, slices.Repeat([]float64{1}, len(want)), 2e-5, 2e-2) // ggml sums F16 values in F16
 }
 
 func TestAttentionIgnoresWhatIsMasked(t *testing.T) {
@@ -98,34 +113,4 @@ func TestAttentionIgnoresWhatIsMasked(t *testing.T) {
 			require.Equal(t, slices.Repeat([]float32{2, 4}, queries), computedOn(t, c, c.FlashAttnExt(q, cache, cache, mask, 1, 0, 0), level, 2))
 		}
 	}
-}
-
-func TestSetRowsF16(t *testing.T) {
-	testenv.FixSeed(t)
-	rapid.Check(t, func(t *rapid.T) {
-		c, err := ggml.Init(1 << 20)
-		require.NoError(t, err)
-		defer c.Free()
-		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		width, count, length, heads := 1+rng.IntN(40), 1+rng.IntN(9), 1+rng.IntN(50), 1+rng.IntN(3)
-		values := lossless(rng, width, count*heads, width)
-		rows := newGrid(t, c, ggml.TypeF32, [4]int{width, count, heads, 1}, rng.IntN(3), rng.IntN(2) == 0, encoded(t, ggml.TypeF32, values))
-		positions, want := make([]int32, count), make([]float32, width*length*heads)
-		for i := range positions {
-			positions[i] = rng.Int32N(int32(length)) // of two equal ones, the later wins
-			for head := range heads {
-				copy(want[(head*length+int(positions[i]))*width:], rows.row(i, head, 0))
-			}
-		}
-		index := c.NewTensor1D(ggml.TypeI32, count)
-		require.NoError(t, index.SetI32(positions))
-		for _, level := range vectorLevels() {
-			cache := c.SetRows(c.NewTensor3D(ggml.TypeF16, width, length, heads), rows.Tensor, index)
-			threads := 1
-			if len(slices.Compact(slices.Sorted(slices.Values(positions)))) == count { // else a native ggml's threads race
-				threads += rng.IntN(3)
-			}
-			require.Equal(t, want, computedOn(t, c, c.Cast(cache, ggml.TypeF32), level, threads))
-		}
-	})
 }

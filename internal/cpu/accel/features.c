@@ -5,7 +5,7 @@
 #include "kernel.h"
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static bool           avx2, avx512, bf16, llamafile;
+static bool           avx2, avx512;
 
 static void ask_ggml(void) {
     ggml_backend_reg_t reg = ggml_backend_dev_backend_reg(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU));
@@ -15,8 +15,6 @@ static void ask_ggml(void) {
     for (const struct ggml_backend_feature * f = features ? features(reg) : NULL; f != NULL && f->name != NULL; f++) {
         avx2 |= strcmp(f->name, "AVX2") == 0;
         avx512 |= strcmp(f->name, "AVX512") == 0;
-        bf16 |= strcmp(f->name, "AVX512_BF16") == 0;
-        llamafile |= strcmp(f->name, "LLAMAFILE") == 0;
     }
 }
 
@@ -28,14 +26,4 @@ bool gg_ggml_has_avx2(void) {
 bool gg_ggml_has_avx512(void) {
     pthread_once(&once, ask_ggml);
     return avx512;
-}
-
-bool gg_ggml_has_bf16(void) {
-    pthread_once(&once, ask_ggml);
-    return bf16;
-}
-
-bool gg_ggml_has_llamafile(void) {
-    pthread_once(&once, ask_ggml);
-    return llamafile && avx2;
 }

@@ -56,8 +56,6 @@ struct gg_plan gg_plan_node(const struct ggml_tensor * node, enum gg_level level
 // Report whether the linked ggml's own kernels were compiled for these instructions.
 bool gg_ggml_has_avx2(void);
 bool gg_ggml_has_avx512(void);
-bool gg_ggml_has_bf16(void);
-bool gg_ggml_has_llamafile(void); // its tiled products, with AVX2 or more
 
 // Waits until the whole team has arrived. ggml already does so between nodes.
 void gg_barrier(const struct gg_team * team);

@@ -13,7 +13,18 @@ static bool operands_are_plain(const struct ggml_tensor * node) {
     return gg_elements(node) != 0;
 }
 
+static bool converts_blocks(const struct ggml_tensor * node) {
+    if (node->op != GGML_OP_CPY && node->op != GGML_OP_ADD) {
+        return false;
+    }
+    const enum ggml_type from = node->src[0]->type;
+    return (from != GGML_TYPE_F32 && ggml_is_quantized(from)) || (node->type != GGML_TYPE_F32 && ggml_is_quantized(node->type));
+}
+
 static struct gg_plan plan_vector_op(const struct ggml_tensor * node, enum gg_level level) {
+    if (converts_blocks(node)) {
+        return gg_plan_quantized_rows(node, level);
+    }
     switch (node->op) {
     case GGML_OP_CPY:
     case GGML_OP_CONT:
@@ -30,9 +41,11 @@ static struct gg_plan plan_vector_op(const struct ggml_tensor * node, enum gg_le
     case GGML_OP_RMS_NORM_BACK:
         return gg_plan_rows(node);
     case GGML_OP_FLASH_ATTN_EXT:
-        return gg_plan_attention(node);
+        return gg_plan_attention(node, level);
+    case GGML_OP_GET_ROWS:
+        return gg_plan_get_rows(node, level);
     case GGML_OP_SET_ROWS:
-        return gg_plan_set_rows(node);
+        return gg_plan_set_rows(node, level);
     case GGML_OP_OPT_STEP_ADAMW:
     case GGML_OP_OPT_STEP_SGD:
         return gg_plan_optimizer(node);
@@ -45,8 +58,10 @@ static struct gg_plan plan_by_op(const struct ggml_tensor * node, enum gg_level 
     switch (node->op) {
     case GGML_OP_MUL_MAT:
         return node->src[0]->type == GGML_TYPE_F32 ? gg_plan_product(node, level) : gg_plan_weights(node, level);
+    case GGML_OP_MUL_MAT_ID:
+        return gg_plan_experts(node, level);
     case GGML_OP_OUT_PROD:
-        return gg_plan_product(node, level);
+        return node->src[0]->type == GGML_TYPE_F32 ? gg_plan_product(node, level) : gg_plan_outer_weights(node, level);
     case GGML_OP_CONV_2D:
     case GGML_OP_CONV_2D_DW:
     case GGML_OP_CONV_TRANSPOSE_1D:

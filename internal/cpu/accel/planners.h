@@ -5,6 +5,8 @@
 
 struct gg_plan gg_plan_product(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_weights(const struct ggml_tensor * node, enum gg_level level);
+struct gg_plan gg_plan_experts(const struct ggml_tensor * node, enum gg_level level);
+struct gg_plan gg_plan_outer_weights(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_conv(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_custom(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_recurrent(const struct ggml_tensor * node);
@@ -20,6 +22,8 @@ struct gg_plan gg_plan_map(const struct ggml_tensor * node, enum gg_level level)
 struct gg_plan gg_plan_copy(const struct ggml_tensor * node);
 struct gg_plan gg_plan_concat(const struct ggml_tensor * node);
 struct gg_plan gg_plan_im2col(const struct ggml_tensor * node);
-struct gg_plan gg_plan_attention(const struct ggml_tensor * node);
-struct gg_plan gg_plan_set_rows(const struct ggml_tensor * node);
+struct gg_plan gg_plan_attention(const struct ggml_tensor * node, enum gg_level level);
+struct gg_plan gg_plan_get_rows(const struct ggml_tensor * node, enum gg_level level);
+struct gg_plan gg_plan_set_rows(const struct ggml_tensor * node, enum gg_level level);
+struct gg_plan gg_plan_quantized_rows(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_optimizer(const struct ggml_tensor * node);

@@ -1,9 +1,9 @@
-// The loops for F16 and BF16 weights, and for attention also F32. As in ggml,
+// The loops for F32, F16 and BF16 weights. As in ggml,
 // activations are first rounded to the weights' type; products and sums are F32.
 
-enum { DOT_ROWS = 4, DOT_COLUMNS = REGISTERS / 8, MIX_VECTORS = 4 };
+enum { DOT_ROWS = 4, DOT_COLUMNS = 3 * REGISTERS / 16, MIX_VECTORS = 4 };
 
-// Loads n <= LANES elements from index i of a row, and zeros.
+// Loads n elements, at most a vector's worth, from index i of a row, and zeros.
 typedef vec row_loader(const void * row, int64_t i, int n);
 
 INLINE vec from_f32(const void * row, int64_t i, int n) {
@@ -23,10 +23,8 @@ INLINE vec nearest_bf16(vec v) {
 }
 
 // Pads y with zeros to a whole vector.
-INLINE void round_column(vec (*nearest)(vec), const float * x, int64_t k, float * y) {
-    for (int64_t i = 0; i < k; i += LANES) {
-        store(y + i, nearest(load_if(first(k - i), x + i)));
-    }
+INLINE void round_column(row_loader * from, vec (*nearest)(vec), const void * x, int64_t k, float * y) {
+    EACH_VECTOR(k, store(y + here.at, nearest(from(x, here.at, here.count))));
 }
 
 INLINE void row_to_float(row_loader * from, const void * x, float * y, int64_t k) {
@@ -39,9 +37,36 @@ INLINE void row_to_float(row_loader * from, const void * x, float * y, int64_t k
     }
 }
 
+// Stores n <= LANES elements at index i of a row.
+INLINE void to_bf16(void * row, int64_t i, vec v, int n) {
+    typedef uint16_t halves __attribute__((vector_size(sizeof(vec) / 2)));
+    const halves high = __builtin_convertvector((words) nearest_bf16(v) >> 16, halves);
+    memcpy((uint16_t *) row + i, &high, n * sizeof(uint16_t));
+}
+
+LOOP void from_float_F16(const float * x, void * y, int64_t k) { EACH_VECTOR(k, store_f16((ggml_fp16_t *) y + here.at, get(here, x), here.count)); }
+LOOP void from_float_BF16(const float * x, void * y, int64_t k) { EACH_VECTOR(k, to_bf16(y, here.at, get(here, x), here.count)); }
+
+// How a vector of weights is loaded and multiplied with one of activations.
+struct dot_kind {
+    row_loader * from;
+    vec (*multiply_add)(vec w, vec y, vec sums);
+    int per_lane; // elements
+};
+
+// Adds the products of n elements from index i on.
+INLINE void add_dots(struct dot_kind kind, const char * w[DOT_ROWS], const float * y, int64_t y_stride, int64_t i, int n,
+                     const int columns, vec sums[][DOT_ROWS]) {
+    UNROLLED for (int r = 0; r < DOT_ROWS; r++) {
+        const vec x = kind.from(w[r], i * kind.per_lane, n);
+        UNROLLED for (int j = 0; j < columns; j++) {
+            sums[j][r] = kind.multiply_add(x, load(y + j * y_stride + i), sums[j][r]);
+        }
+    }
+}
+
 // Multiplies the given rows with `columns` columns from column c on.
-INLINE void dot_tile(row_loader * from, const struct gg_weight_job * p, const int64_t row[DOT_ROWS], int64_t c,
-                     const int columns) {
+INLINE void dot_tile(struct dot_kind kind, const struct gg_weight_job * p, const int64_t row[DOT_ROWS], int64_t c, const int columns) {
     const float * y = (const float *) p->y + c * p->y_stride;
     const char * w[DOT_ROWS];
     vec sums[DOT_COLUMNS][DOT_ROWS];
@@ -51,32 +76,23 @@ INLINE void dot_tile(row_loader * from, const struct gg_weight_job * p, const in
             sums[j][r] = splat(0);
         }
     }
-    int64_t i = 0;
-    for (; i + LANES <= p->k; i += LANES) {
-        UNROLLED for (int r = 0; r < DOT_ROWS; r++) {
-            const vec x = from(w[r], i, LANES);
-            UNROLLED for (int j = 0; j < columns; j++) {
-                sums[j][r] = mul_add(x, load(y + j * p->y_stride + i), sums[j][r]);
-            }
-        }
+    const int step = LANES * kind.per_lane, rest = p->k % step;
+    const int64_t whole = p->k / step * LANES;
+    for (int64_t i = 0; i < whole; i += LANES) {
+        add_dots(kind, w, y, p->y_stride, i, step, columns, sums);
     }
-    if (i < p->k) {
-        UNROLLED for (int r = 0; r < DOT_ROWS; r++) {
-            const vec x = from(w[r], i, p->k - i);
-            UNROLLED for (int j = 0; j < columns; j++) {
-                sums[j][r] = mul_add(x, load(y + j * p->y_stride + i), sums[j][r]);
-            }
-        }
+    if (rest > 0) {
+        add_dots(kind, w, y, p->y_stride, whole, rest, columns, sums);
     }
     UNROLLED for (int j = 0; j < columns; j++) {
+        const vec4 dots = sum_each_of_four(fold(sums[j][0]), fold(sums[j][1]), fold(sums[j][2]), fold(sums[j][3]));
         UNROLLED for (int r = 0; r < DOT_ROWS; r++) {
-            p->out[(c + j) * p->out_stride + row[r]] = sum_lanes(sums[j][r]);
+            p->out[(c + j) * p->out_stride + row[r]] = dots[r];
         }
     }
 }
 
-// Takes up to `widest` columns in one pass over the rows.
-INLINE void float_matvec(row_loader * from, const struct gg_weight_job * p, const int widest) {
+INLINE void float_matvec(struct dot_kind kind, const struct gg_weight_job * p) {
     // The rows taken together lie far apart, so that each is one long stream for the prefetcher.
     const int64_t apart = gg_ceil_div(p->rows, DOT_ROWS);
     for (int64_t top = 0; top < apart; top++) {
@@ -84,10 +100,18 @@ INLINE void float_matvec(row_loader * from, const struct gg_weight_job * p, cons
         UNROLLED for (int r = 0; r < DOT_ROWS; r++) {
             row[r] = gg_min(top + r * apart, p->rows - 1);
         }
-        UNROLLED for (int columns = widest; columns > 0; columns--) {
-            for (; c + columns <= p->columns; c += columns) {
-                dot_tile(from, p, row, c, columns);
-            }
+        // Narrow tiles wait for their loads, so two that are a little narrower beat a whole one and a narrow one.
+        for (; c + DOT_COLUMNS <= p->columns && p->columns - c != 4 * DOT_COLUMNS / 3; c += DOT_COLUMNS) {
+            dot_tile(kind, p, row, c, DOT_COLUMNS);
+        }
+        for (; DOT_COLUMNS > 4 && c + 4 <= p->columns; c += 4) {
+            dot_tile(kind, p, row, c, 4);
+        }
+        for (; c + 2 <= p->columns; c += 2) {
+            dot_tile(kind, p, row, c, 2);
+        }
+        if (c < p->columns) {
+            dot_tile(kind, p, row, c, 1);
         }
     }
 }
@@ -105,7 +129,8 @@ INLINE void mix_part(row_loader * from, const struct gg_weight_job * p, int64_t 
         }
     }
     UNROLLED for (int v = 0; v < vectors; v++) {
-        store_if(first(n), p->out + i + v * LANES, sums[v]);
+        float * out = p->out + i + v * LANES;
+        store_if(first(n), out, sums[v] + load_if(first(n), out));
     }
 }
 
@@ -119,13 +144,36 @@ INLINE void mix_rows(row_loader * from, const struct gg_weight_job * p) {
     }
 }
 
-#define DEFINE_FLOAT_LOOPS(type, widest)                                                                                         \
-    LOOP void round_to_##type(const float * x, int64_t k, void * y, int64_t y_stride) { round_column(nearest_##type, x, k, y); } \
-    LOOP void matvec_##type(const struct gg_weight_job * p) { float_matvec(from_##type, p, widest); }                            \
-    LOOP void type##_to_float(const void * x, float * y, int64_t k) { row_to_float(from_##type, x, y, k); }                      \
-    LOOP void mix_##type(const struct gg_weight_job * p) { mix_rows(from_##type, p); }
-DEFINE_FLOAT_LOOPS(f32, 1)
-DEFINE_FLOAT_LOOPS(f16, DOT_COLUMNS)
-DEFINE_FLOAT_LOOPS(bf16, DOT_COLUMNS)
+#define DEFINE_FLOAT_LOOPS(name)                                                                                   \
+    LOOP void prepare_##name(const void * x, enum ggml_type x_type, int64_t k, void * y, int64_t y_stride) {       \
+        if (x_type == GGML_TYPE_F32) {                                                                             \
+            round_column(from_f32, nearest_##name, x, k, y);                                                       \
+        } else {                                                                                                   \
+            round_column(from_##name, nearest_f32, x, k, y);                                                       \
+        }                                                                                                          \
+    }                                                                                                              \
+    LOOP void matvec_##name(const struct gg_weight_job * p) { float_matvec((struct dot_kind){ from_##name, mul_add, 1 }, p); } \
+    LOOP void name##_to_float(const void * x, float * y, int64_t k) { row_to_float(from_##name, x, y, k); }        \
+    LOOP void mix_##name(const struct gg_weight_job * p) { mix_rows(from_##name, p); }
+DEFINE_FLOAT_LOOPS(f32)
+DEFINE_FLOAT_LOOPS(f16)
+DEFINE_FLOAT_LOOPS(bf16)
 
-#define FLOAT_LOOPS(type) { round_to_##type, matvec_##type, NULL, type##_to_float, mix_##type }
+#define FLOAT_LOOPS(name) { .prepare = prepare_##name, .matvec = matvec_##name, .to_float = name##_to_float, .mix = mix_##name }
+
+#if HAS_BF16_PRODUCTS
+INLINE vec from_bf16_pairs(const void * row, int64_t i, int n) { return load_pairs((const uint16_t *) row + i, n); }
+
+LOOP void prepare_bf16_pairs(const void * x, enum ggml_type x_type, int64_t k, void * y, int64_t y_stride) {
+    store((float *) y + (k - 1) / (2 * LANES) * LANES, splat(0));
+    if (x_type == GGML_TYPE_BF16) {
+        memcpy(y, x, k * sizeof(uint16_t));
+    } else {
+        from_float_BF16(x, y, k);
+    }
+}
+
+LOOP void matvec_bf16_pairs(const struct gg_weight_job * p) { float_matvec((struct dot_kind){ from_bf16_pairs, dot_bf16_pairs, 2 }, p); }
+
+const struct gg_weight_loops gg_bf16_pair_loops = { .prepare = prepare_bf16_pairs, .matvec = matvec_bf16_pairs };
+#endif

@@ -1,195 +1,226 @@
-// The loops of weights.h, written once over the integer layer.
-// Each takes its struct format as a constant, so the compiler inlines the
-// decoders into a copy for each format.
-
+// The loops of weights.h, written once over the integer layer. Those that read weights take a struct format as a
+// constant, so the compiler inlines its decoders into a copy for each format. The others are shared, and take a struct form.
 #include "weights.h"
 #include "weights_formats.h"
 
-#include "weights_activations.h"
-#include "weights_floats.h"
-
 enum {
-    RUNS = LANES / 8, // runs of 32 bytes in a vector
-    STRIP_VECTORS = GG_STRIP / (4 * LANES),
-    STRIP_WORDS = sizeof(struct gg_strip) / 4,
-    PANEL_ROWS = 2 * LANES,
-    TILE_COLUMNS = REGISTERS > 16 ? 6 : 4,
+    RUNS           = 4 * LANES / GG_RUN, // in a vector
+    STRIP_VECTORS  = GG_STRIP_RUNS / RUNS,
+    LAST_RUN       = GG_STRIP_RUNS - 1,
     PREFETCH_BYTES = 2048,
 };
 
-INLINE void prefetch(const void * p, int bytes) {
-    UNROLLED for (int at = 0; at < bytes; at += 64) {
-        __builtin_prefetch((const char *) p + at);
+// A strip of weights.
+struct decoded {
+    ivec bytes[STRIP_VECTORS];
+    vec8 factors[4]; // the scales, in one vector or two, and then likewise any offsets
+};
+
+struct form {
+    int              strip_bytes, halves, zero;
+    bool             has_offsets;
+    enum gg_range    range;
+    enum activations activations;
+    // Decodes so many runs of each of `count` strips that are `step` bytes apart, and fetches what lies `ahead` of each.
+    void (*decode)(const uint8_t * strips, size_t step, int count, int runs, ptrdiff_t ahead, struct decoded * to);
+};
+
+#include "weights_activations.h"
+#include "weights_encoders.h"
+#include "weights_floats.h"
+#include "weights_panels.h"
+
+#define HALVES(group) (1 + ((group) == GG_RUN / 2))
+
+INLINE int halves_of(const struct format f) { return HALVES(f.group); }
+
+INLINE bool may_end_early(const struct format f) { return f.activations != LIKE_Q8_K; }
+
+INLINE void prefetch(const uint8_t * p, int bytes) {
+    UNROLLED for (int at = 0; at < bytes; at += GG_CACHE_LINE) {
+        __builtin_prefetch(p + at);
+    }
+}
+
+// Returns what f.bytes is to read.
+INLINE const uint8_t * source_of(const struct format f, const uint8_t * strip, struct codes * codes) {
+    if (f.codes == NULL) {
+        return strip;
+    }
+    f.codes(strip, codes);
+    __asm__("" : "+m"(*codes)); // loading each code is far cheaper than taking it from a register
+    return (const uint8_t *) codes;
+}
+
+// Decoding.
+
+INLINE struct groups groups_of(const struct format f, const uint8_t * strip, int last) {
+    if (f.groups != NULL) {
+        return f.groups(strip, last);
+    }
+    const struct steps s = f.steps(strip);
+    struct groups      g;
+    UNROLLED for (int h = 0; h < 2; h++) {
+        g.scale[h]  = s.d * floats8(ints_of_half(s.scale, h));
+        g.offset[h] = s.dmin * floats8(ints_of_half(s.offset, h));
+    }
+    return g;
+}
+
+INLINE void decode_strip(const struct format f, const uint8_t * strip, int last, struct decoded * to) {
+    struct codes        codes;
+    const uint8_t *     source = source_of(f, strip, &codes);
+    const struct groups g      = groups_of(f, strip, last);
+    UNROLLED for (int h = 0; h < halves_of(f); h++) {
+        to->factors[h] = g.scale[h];
+        if (f.zero == HAS_OFFSETS) {
+            to->factors[halves_of(f) + h] = g.offset[h];
+        }
+    }
+    UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
+        if (v * RUNS <= last) {
+            to->bytes[v] = f.bytes(source, v * RUNS, last);
+        }
+    }
+}
+
+INLINE void decode(const struct format f, const uint8_t * strip, size_t step, int count, int runs, ptrdiff_t ahead, struct decoded * to) {
+    for (int i = 0; i < count; i++, strip += step) {
+        prefetch(strip + ahead, f.strip_bytes);
+        if (may_end_early(f) && runs < GG_STRIP_RUNS) {
+            decode_strip(f, strip, runs - 1, to + i);
+        } else {
+            decode_strip(f, strip, LAST_RUN, to + i);
+        }
+    }
+}
+
+LOOP __attribute__((noinline)) void to_float(const struct form * f, const uint8_t * strip, float * y, int64_t k) {
+    for (; k > 0; k -= GG_STRIP, strip += f->strip_bytes) {
+        const int      runs = gg_min(k, GG_STRIP) / GG_RUN;
+        struct decoded d;
+        f->decode(strip, 0, 1, runs, PREFETCH_BYTES / 4, &d);
+        for (int v = 0; v * RUNS < runs; v++) {
+            d.bytes[v] = (ivec) ((byte_vec) d.bytes[v] - (uint8_t) f->zero);
+        }
+        const vec8 none = splat8(0), *scales[2] = { d.factors, d.factors + f->halves - 1 };
+        const vec8 * offsets[2] = { f->has_offsets ? scales[0] + f->halves : &none, f->has_offsets ? scales[1] + f->halves : &none };
+        for (int run = 0; run < runs; run++, y += GG_RUN) {
+            UNROLLED for (int i = 0; i < GG_RUN; i += LANES) {
+                const int half = i / (GG_RUN / 2);
+                store(y + i, mul_add(bytes_to_floats((const uint8_t *) d.bytes + GG_RUN * run + i), splat((*scales[half])[run]),
+                                     -splat((*offsets[half])[run])));
+            }
+        }
     }
 }
 
 // One column at a time.
 
 struct row_sums {
-    vec products[2];
-    vec8 offsets;
+    vec  wide[2];
+    vec8 narrow[2];
 };
 
-INLINE void add_strip(const struct format f, struct row_sums * s, const uint8_t * w, int last, const struct gg_strip * y) {
-    struct groups g = f.groups(w, last);
-    UNROLLED for (int h = 0; h < 32 / f.group; h++) {
-        g.scale[h] *= load8(y->scale + 8 * h);
-        s->offsets = mul_add8(g.offset[h], load8(y->offset + 8 * h), s->offsets);
+INLINE void add_by_groups(const struct format f, struct row_sums * s, const uint8_t * strip, int last, const struct gg_strip * y) {
+    struct groups g = f.groups(strip, last);
+    UNROLLED for (int h = 0; h < halves_of(f); h++) {
+        if (f.zero != 0) {
+            s->narrow[h] = mul_add8(f.zero == HAS_OFFSETS ? g.offset[h] : g.scale[h], load8(y->sum[h]), s->narrow[h]);
+        }
+        g.scale[h] *= load8(y->scale);
     }
     UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
-        dot_sums dots = dot_bytes(f.range, (dot_sums) { 0 }, f.bytes(w, v * RUNS, last), ((const ivec *) y->bytes)[v]);
-        int lead = v * 4 * LANES / f.group;
-        vec scale = spread(g.scale[lead / 8], lead % 8, f.group / 4);
-        s->products[v % 2] = mul_add(to_floats(widen(f.range, dots)), scale, s->products[v % 2]);
+        if (v * RUNS <= last) {
+            const dot_sums dots  = dot_bytes(f.range, (dot_sums){ 0 }, f.bytes(strip, v * RUNS, last), ((const ivec *) y->bytes)[v]);
+            const vec      scale = spread(g.scale[0], g.scale[halves_of(f) - 1], v * RUNS);
+            s->wide[v % 2]       = mul_add(to_floats(widen(f.range, dots)), scale, s->wide[v % 2]);
+        }
     }
+}
+
+INLINE void add_by_steps(const struct format f, struct row_sums * s, const uint8_t * strip, const struct gg_strip * y) {
+    struct codes       codes;
+    const uint8_t *    source    = source_of(f, strip, &codes);
+    const struct steps steps     = f.steps(strip);
+    const shorts16     byte_sums = (shorts16) read256(y->byte_sum);
+
+    dot_sums dots = { 0 };
+    UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
+        const ivec w = f.bytes(source, v * RUNS, LAST_RUN), x = ((const ivec *) y->bytes)[v];
+        dots = f.group == GG_STRIP ? dot_bytes(f.range, dots, w, x) : dot_steps(dots, w, x, steps.scale, v * RUNS);
+        __asm__("" : "+v"(dots)); // or gcc computes all the terms first, and runs out of registers
+    }
+    ints8 total = fold_ints(f.group == GG_STRIP ? widen(f.range, dots) : (ivec) dots);
+    if (f.zero == HAS_OFFSETS) {
+        s->narrow[1] = mul_add8(floats8(dot_shorts(steps.offset, byte_sums)), steps.dmin * load8(y->scale), s->narrow[1]);
+    } else {
+        total -= dot_shorts(steps.scale, byte_sums) * f.zero;
+    }
+    s->narrow[0] = mul_add8(floats8(total), steps.d * load8(y->scale), s->narrow[0]);
+}
+
+// Returns eight numbers whose sum is the product of a row and a column.
+INLINE vec8 dot_row(const struct format f, const uint8_t * strip, int64_t k, const struct gg_strip * y, int64_t y_stride) {
+    struct row_sums s = { 0 };
+    for (; k >= GG_STRIP; k -= GG_STRIP, strip += f.strip_bytes, y += y_stride) {
+        prefetch(strip + PREFETCH_BYTES, f.strip_bytes);
+        if (f.steps != NULL) {
+            add_by_steps(f, &s, strip, y);
+        } else {
+            add_by_groups(f, &s, strip, LAST_RUN, y);
+        }
+    }
+    if (f.steps != NULL) {
+        return f.zero == HAS_OFFSETS ? s.narrow[0] - s.narrow[1] : s.narrow[0];
+    }
+    if (may_end_early(f) && k > 0) {
+        add_by_groups(f, &s, strip, k / GG_RUN - 1, y);
+    }
+    const vec8 offsets = halves_of(f) == 2 ? s.narrow[0] + s.narrow[1] : s.narrow[0];
+    return mul_add8(offsets, splat8(f.zero == HAS_OFFSETS ? -1 : -f.zero), fold(s.wide[0] + s.wide[1]));
 }
 
 INLINE void matvec(const struct format f, const struct gg_weight_job * p) {
-    const int64_t strips = p->k / GG_STRIP, stride = p->y_stride;
-    const int rest = (int) (p->k % GG_STRIP / 32);
-    for (int64_t r = 0; r < p->rows; r++) {
+    vec8 dots[8] = { 0 };
+    for (int64_t top = 0; top < p->rows; top += 8) {
+        const int rows = gg_min(p->rows - top, 8);
         for (int64_t c = 0; c < p->columns; c++) {
-            const uint8_t * w = (const uint8_t *) p->weights + r * p->row_bytes;
-            const struct gg_strip * y = (const struct gg_strip *) p->y + c;
-            struct row_sums s = { 0 };
-            for (int64_t i = 0; i < strips; i++, w += f.strip_bytes, y += stride) {
-                prefetch(w + PREFETCH_BYTES, f.strip_bytes);
-                add_strip(f, &s, w, 7, y);
+            for (int r = 0; r < rows; r++) {
+                dots[r] = dot_row(f, (const uint8_t *) p->weights + (top + r) * p->row_bytes, p->k, (const struct gg_strip *) p->y + c, p->y_stride);
             }
-            if (f.activations != LIKE_Q8_K && rest) {
-                add_strip(f, &s, w, rest - 1, y);
+            const vec8 sums = combine_each(add8, dots);
+            float *    out  = p->out + c * p->out_stride + top;
+            if (rows == 8) {
+                store8(out, sums);
+            } else {
+                memcpy(out, &sums, rows * sizeof(float));
             }
-            p->out[c * p->out_stride + r] = sum8(fold(s.products[0] + s.products[1]) - s.offsets);
         }
     }
 }
 
-// Many columns. A panel is one decoded strip of each of PANEL_ROWS rows, turned
-// so that a row is a lane: word i of the rows' strips is panel[0][i] and
-// panel[1][i]. Products then need no sum across lanes.
-
-typedef ivec panel[2][STRIP_WORDS];
-typedef void decode_fn(const uint8_t * w, int last, struct gg_strip * out);
-typedef void tile_fn(const panel w, const struct gg_strip * y, int group, int groups, vec (*sums)[2]);
-
-INLINE void decode(const struct format f, const uint8_t * w, int last, struct gg_strip * out) {
-    prefetch(w + f.strip_bytes, f.strip_bytes);
-    struct groups g = f.groups(w, last);
-    UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
-        ((ivec *) out->bytes)[v] = f.bytes(w, v * RUNS, last);
-    }
-    UNROLLED for (int h = 0; h < 2; h++) {
-        store8(out->scale + 8 * h, g.scale[h]);
-        store8(out->offset + 8 * h, g.offset[h]);
-    }
-}
-
-// turn makes each of the rows a lane.
-INLINE void turn(const struct gg_strip rows[LANES], ivec words[STRIP_WORDS]) {
-    for (int i = 0; i < STRIP_WORDS; i += LANES) {
-        vec v[LANES];
-        UNROLLED for (int r = 0; r < LANES; r++) {
-            v[r] = load((const float *) &rows[r] + i);
-        }
-        transpose(v);
-        UNROLLED for (int j = 0; j < LANES; j++) {
-            words[i + j] = (ivec) v[j];
-        }
-    }
-}
-
-// tile adds the products of a panel with TILE_COLUMNS columns to their sums.
-INLINE void tile(enum gg_range range, const panel w, const struct gg_strip * y, int group, int groups, vec (*sums)[2]) {
-    enum { SCALES = offsetof(struct gg_strip, scale) / 4, OFFSETS = offsetof(struct gg_strip, offset) / 4 };
-    vec total[TILE_COLUMNS][2];
-    UNROLLED for (int i = 0; i < 2 * TILE_COLUMNS; i++) {
-        total[i / 2][i % 2] = sums[i / 2][i % 2];
-    }
-    for (int g = 0, word = 0; g < groups; g++) {
-        dot_sums dots[TILE_COLUMNS][2];
-        UNROLLED for (int i = 0; i < 2 * TILE_COLUMNS; i++) {
-            dots[i / 2][i % 2] = (dot_sums) { 0 };
-        }
-        int end = word + group / 4;
-        do {
-            UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
-                ivec four = splat_word(read32(y[c].bytes + 4 * word));
-                UNROLLED for (int h = 0; h < 2; h++) {
-                    dots[c][h] = dot_bytes(range, dots[c][h], w[h][word], four);
-                }
-            }
-        } while (++word < end);
-        UNROLLED for (int i = 0; i < 2 * TILE_COLUMNS; i++) {
-            int c = i / 2, h = i % 2;
-            vec scale = (vec) w[h][SCALES + g] * y[c].scale[g];
-            total[c][h] = mul_add(to_floats(widen(range, dots[c][h])), scale, total[c][h]);
-            total[c][h] = mul_add(-(vec) w[h][OFFSETS + g], splat(y[c].offset[g]), total[c][h]);
-        }
-    }
-    UNROLLED for (int i = 0; i < 2 * TILE_COLUMNS; i++) {
-        sums[i / 2][i % 2] = total[i / 2][i % 2];
-    }
-}
-
-#define TILE(range)                                                                                          \
-    LOOP void tile_##range(const panel w, const struct gg_strip * y, int group, int groups, vec(*sums)[2]) { \
-        tile(range, w, y, group, groups, sums);                                                              \
-    }
-TILE(GG_SMALL)
-#if RANGE_MATTERS
-TILE(GG_NIBBLES)
-TILE(GG_SIGNED)
-#else
-#define tile_GG_NIBBLES tile_GG_SMALL
-#define tile_GG_SIGNED tile_GG_SMALL
-#endif
-
-LOOP __attribute__((noinline)) void matmul(const struct gg_weight_job * p, int strip_bytes, int group, decode_fn * decode_strip,
-                                           tile_fn * add_tile) {
-    _Static_assert(GG_COLUMN_GRAIN % TILE_COLUMNS == 0 && TILE_COLUMNS <= (int) GG_COLUMN_SLACK, "tiles must fit");
-    vec sums[GG_MAX_COLUMNS][2];
-    panel w;
-    struct gg_strip decoded[LANES];
-    for (int64_t top = 0; top < p->rows; top += PANEL_ROWS) {
-        int64_t rows = gg_min(p->rows - top, PANEL_ROWS);
-        memset(sums, 0, sizeof *sums * gg_round_up(p->columns, TILE_COLUMNS));
-        for (int64_t s = 0; s * GG_STRIP < p->k; s++) {
-            int length = gg_min(p->k - s * GG_STRIP, GG_STRIP);
-            const uint8_t * corner = (const uint8_t *) p->weights + top * p->row_bytes + s * strip_bytes;
-            for (int h = 0; h < 2; h++) {
-                for (int i = 0, r = h * LANES; i < LANES; i++, r++) { // a short panel repeats its first row
-                    decode_strip(corner + (r < rows ? r : 0) * p->row_bytes, length / 32 - 1, &decoded[i]);
-                }
-                turn(decoded, w[h]);
-            }
-            const struct gg_strip * y = (const struct gg_strip *) p->y + s * p->y_stride;
-            for (int64_t c = 0; c < p->columns; c += TILE_COLUMNS) {
-                add_tile(w, y + c, group, length / group, sums + c);
-            }
-        }
-        for (int64_t c = 0; c < p->columns; c++) {
-            float * out = p->out + c * p->out_stride + top;
-            store_if(first(rows), out, sums[c][0]);
-            store_if(first(gg_max(rows - LANES, 0)), out + LANES, sums[c][1]);
-        }
-    }
-}
-
-#define FORMAT(...) ((struct format) { __VA_ARGS__ })
-#define DEFINE_LOOPS(type, strip_bytes, group, range, activations, ...)                    \
-    LOOP void prepare_##type(const float * x, int64_t k, void * y, int64_t y_stride) {     \
-        quantize_column(activations, group, x, k, y, y_stride);                            \
-    }                                                                                      \
-    LOOP void matvec_##type(const struct gg_weight_job * p) {                              \
-        matvec(FORMAT(strip_bytes, group, range, activations, __VA_ARGS__), p);            \
-    }                                                                                      \
-    LOOP void decode_##type(const uint8_t * w, int last, struct gg_strip * out) {          \
-        decode(FORMAT(strip_bytes, group, range, activations, __VA_ARGS__), w, last, out); \
-    }                                                                                      \
-    LOOP void matmul_##type(const struct gg_weight_job * p) { matmul(p, strip_bytes, group, decode_##type, tile_##range); }
+#define FORMAT(...) ((struct format){ __VA_ARGS__ })
+#define FORM(strip_bytes, group, zero, range, activations, ...) \
+    strip_bytes, HALVES(group), (int) (zero) == HAS_OFFSETS ? 0 : (zero), (int) (zero) == HAS_OFFSETS, range, activations
+#define DEFINE_LOOPS(type, ...)                                                                                              \
+    LOOP void decode_##type(const uint8_t * strips, size_t step, int count, int runs, ptrdiff_t ahead, struct decoded * to) { \
+        decode(FORMAT(__VA_ARGS__), strips, step, count, runs, ahead, to);                                                   \
+    }                                                                                                                        \
+    static const struct form form_##type = { FORM(__VA_ARGS__), decode_##type };                                             \
+    LOOP void prepare_##type(const void * x, enum ggml_type x_type, int64_t k, void * y, int64_t y_stride) {                 \
+        quantize_column(&form_##type, x, x_type, k, y, y_stride);                                                            \
+    }                                                                                                                        \
+    LOOP void matvec_##type(const struct gg_weight_job * p) { matvec(FORMAT(__VA_ARGS__), p); }                              \
+    LOOP void matmul_##type(const struct gg_weight_job * p) { matmul(&form_##type, p); }                                     \
+    LOOP void to_float_##type(const void * x, float * y, int64_t k) { to_float(&form_##type, x, y, k); }
 FORMATS(DEFINE_LOOPS)
 
-#define LIST_LOOPS(type, ...) [GGML_TYPE_##type] = { prepare_##type, matvec_##type, matmul_##type },
+#define LIST_LOOPS(type, ...) [GGML_TYPE_##type] = { prepare_##type, matvec_##type, matmul_##type, to_float_##type },
 const struct gg_weight_loops AT_LEVEL(gg_weights)[GGML_TYPE_COUNT] = {
     [GGML_TYPE_F32] = FLOAT_LOOPS(f32), [GGML_TYPE_F16] = FLOAT_LOOPS(f16), [GGML_TYPE_BF16] = FLOAT_LOOPS(bf16), FORMATS(LIST_LOOPS)
+};
+
+const gg_encoder AT_LEVEL(gg_encoders)[GGML_TYPE_COUNT] = {
+    [GGML_TYPE_F16] = from_float_F16, [GGML_TYPE_BF16] = from_float_BF16, [GGML_TYPE_Q8_0] = from_float_Q8_0,
 };
