@@ -10,6 +10,7 @@ import (
 
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/onnx/internal/array"
+	"github.com/ggml/ggml/onnx/internal/engine"
 	"github.com/ggml/ggml/onnx/internal/proto"
 )
 
@@ -21,7 +22,7 @@ type Model struct {
 	summary Summary
 
 	mu      sync.Mutex
-	engine  engine // nil once the model is freed
+	engine  *engine.Engine // nil once the model is freed
 	running sync.WaitGroup
 }
 
@@ -47,6 +48,10 @@ func LoadBytes(data []byte, opts ...Option) (*Model, error) {
 }
 
 func load(read func() (*proto.Model, error), opts []Option) (*Model, error) {
+	s, err := settingsOf(opts)
+	if err != nil {
+		return nil, err
+	}
 	graph, summary, err := inspect(read)
 	if err != nil {
 		return nil, err
@@ -54,8 +59,11 @@ func load(read func() (*proto.Model, error), opts []Option) (*Model, error) {
 	if len(summary.Unsupported) > 0 {
 		return nil, fault.New(fault.ErrUnsupported, "the model needs %s", printable(strings.Join(summary.Unsupported, ", ")))
 	}
+	if err := s.fixShapes(summary.Inputs); err != nil {
+		return nil, err
+	}
 	m := &Model{summary: summary}
-	if m.engine, err = m.newEngine(graph, opts); err != nil {
+	if m.engine, err = engine.New(graph, s.Settings); err != nil {
 		return nil, err
 	}
 	return m, nil
@@ -81,46 +89,41 @@ func (m *Model) Outputs() []Info {
 // declared type and shape, except that float32 also serves for a 16-bit float,
 // which Go lacks. If ctx ends first, Run stops and returns its error.
 func (m *Model) Run(ctx context.Context, inputs map[string]*Value) (map[string]*Value, error) {
-	outputs, err := m.run(ctx, inputs)
+	results, err := runWith(ctx, m, inputs, (*engine.Engine).Run)
 	if err != nil {
 		return nil, failed("Run", err)
 	}
+	outputs := make(map[string]*Value, len(results))
+	for i, a := range results {
+		outputs[m.summary.Outputs[i].Name] = &Value{a}
+	}
 	return outputs, nil
 }
 
-func (m *Model) run(ctx context.Context, inputs map[string]*Value) (map[string]*Value, error) {
+// runWith checks the arguments of a run, and hands them to a method of the engine.
+func runWith[R any](ctx context.Context, m *Model, inputs map[string]*Value,
+	method func(*engine.Engine, context.Context, []*array.Array) (R, error),
+) (none R, err error) {
 	e, err := m.acquire()
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	defer m.running.Done()
 	if ctx == nil {
-		return nil, fault.New(fault.ErrFreed, "the context is nil")
+		return none, fault.New(fault.ErrFreed, "the context is nil")
 	}
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return none, err
 	}
 	operands, err := m.operands(inputs)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
-	results, err := e.Run(ctx, operands)
-	if err != nil {
-		return nil, err
-	}
-	outputs := make(map[string]*Value, len(results))
-	for i, a := range results {
-		name := m.summary.Outputs[i].Name
-		if a.Type() == array.Sequence {
-			return nil, fault.New(fault.ErrUnsupported, "output %q is a sequence", name)
-		}
-		outputs[name] = &Value{a}
-	}
-	return outputs, nil
+	return method(e, ctx, operands)
 }
 
 // acquire returns the engine, which stays until the caller has called m.running.Done.
-func (m *Model) acquire() (engine, error) {
+func (m *Model) acquire() (*engine.Engine, error) {
 	if m == nil {
 		return nil, fault.New(fault.ErrFreed, "the model is nil")
 	}

@@ -64,6 +64,14 @@ func NewSequence(items []*Array) *Array {
 // Items returns the arrays of a sequence, in a slice that must not be changed.
 func (a *Array) Items() []*Array { return a.items }
 
+// Like returns a placeholder with the type and shape of a.
+func (a *Array) Like() *Array {
+	return &Array{typ: a.typ, placeholder: true, shape: a.shape, count: a.count}
+}
+
+// IsPlaceholder reports whether a only stands for a value.
+func (a *Array) IsPlaceholder() bool { return a.placeholder }
+
 // Known reports whether the elements are there: a is not a placeholder, or is empty.
 func (a *Array) Known() bool { return !a.placeholder || a.count == 0 }
 

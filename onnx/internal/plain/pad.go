@@ -56,25 +56,34 @@ func (c *call) padAxis(x *array.Array, axis, before, after int, mode string, val
 		return x
 	}
 	n := x.Shape()[axis]
-	first, kept := max(-before, 0), n+min(before, 0)+min(after, 0)
 	index := alloc[int](before + n + after)
 	for i := range index {
-		at := i - max(before, 0)
-		switch {
-		case at >= 0 && at < kept:
-		case mode == "constant":
-			at = noElement - first
-		case mode == "edge" || kept == 1:
-			at = min(max(at, 0), kept-1)
-		case mode == "wrap":
-			at = modulo(at, kept)
-		default:
-			at = modulo(at, 2*(kept-1))
-			at = min(at, 2*(kept-1)-at)
-		}
-		index[i] = first + at
+		index[i] = padSource(mode, n, before, after, i)
 	}
 	return c.take(x, axis, index, value)
+}
+
+// Source returns the position, on an axis that had length n, from which position i comes. It is negative for the constant.
+func (m Pad) Source(axis, n, i int) int {
+	return padSource(m.Mode, n, m.Before[axis], m.After[axis], i)
+}
+
+func padSource(mode string, n, before, after, i int) int {
+	first, kept := max(-before, 0), n+min(before, 0)+min(after, 0)
+	at := i - max(before, 0)
+	switch {
+	case at >= 0 && at < kept:
+	case mode == "constant":
+		return noElement
+	case mode == "edge" || kept == 1:
+		at = min(max(at, 0), kept-1)
+	case mode == "wrap":
+		at = modulo(at, kept)
+	default:
+		at = modulo(at, 2*(kept-1))
+		at = min(at, 2*(kept-1)-at)
+	}
+	return first + at
 }
 
 func parseCenterCropPad(a *attributes) resolver {

@@ -83,7 +83,7 @@ var definitions = map[string]definition{
 	"If":                        {1, 1, 1, many, bools, parseIf},
 	"InstanceNormalization":     {6, 3, 3, 1, floats, parseGroupNorm},
 	"IsInf":                     {10, 1, 1, 1, floats, parseIsInf},
-	"IsNaN":                     {9, 1, 1, 1, floats, simple(isNaN)},
+	"IsNaN":                     {9, 1, 1, 1, floats, parseIsNaN},
 	"LRN":                       {1, 1, 1, 1, floats, parseLRN},
 	"LSTM":                      {1, 3, 8, 3, floats, parseRecurrent},
 	"LayerNormalization":        {1, 2, 3, 3, floats, parseLayerNorm},

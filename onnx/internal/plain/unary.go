@@ -164,7 +164,12 @@ func (c *call) test(is func(float64) bool) results {
 	return one(out)
 }
 
-func isNaN(c *call) results { return c.test(math.IsNaN) }
+// NaNTest is IsNaN.
+type NaNTest struct{}
+
+func (NaNTest) run(c *call) results { return c.test(math.IsNaN) }
+
+func parseIsNaN(*attributes) resolver { return func(operands) Meaning { return NaNTest{} } }
 
 func parseIsInf(a *attributes) resolver {
 	negative, positive := a.flag("detect_negative", true), a.flag("detect_positive", true)
