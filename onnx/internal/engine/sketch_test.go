@@ -54,7 +54,9 @@ func (s *sketch) nodes(op string, results int, a attrs, inputs ...ir.ID) []ir.ID
 	return n.Outputs
 }
 
-func (s *sketch) with(op string, a attrs, inputs ...ir.ID) ir.ID { return s.nodes(op, 1, a, inputs...)[0] }
+func (s *sketch) with(op string, a attrs, inputs ...ir.ID) ir.ID {
+	return s.nodes(op, 1, a, inputs...)[0]
+}
 
 func (s *sketch) op(op string, inputs ...ir.ID) ir.ID { return s.with(op, nil, inputs...) }
 

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"fmt"
+	"math"
 	"runtime/debug"
+	"slices"
 	"weak"
 
 	"github.com/ggml/ggml"
@@ -161,7 +163,14 @@ func (s *store) typeFor(a *array.Array, layout lower.Layout, columns int) ggml.T
 // write stores whole rows, from the given one on.
 func (s *store) write(t *ggml.Tensor, values []float32, row int) error {
 	columns, offset := t.Shape()[0], row*t.Nb()[1]
-	if s.chosen == nil || t.Type() != *s.chosen || t.Type() == ggml.TypeF32 {
+	if t.Type() == ggml.TypeF16 {
+		const largest = 65504
+		overflows := func(x float32) bool { return max(x, -x) > largest && !math.IsInf(float64(x), 0) }
+		if i := slices.IndexFunc(values, overflows); i >= 0 {
+			return fault.New(fault.ErrUnsupported, "%g is too large for f16", values[i])
+		}
+	}
+	if !t.Type().IsQuantized() {
 		return t.SetData(values, offset)
 	}
 	blocks, err := t.Type().Quantize(values, len(values)/columns, columns, nil)

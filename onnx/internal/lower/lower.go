@@ -99,6 +99,8 @@ func (b *Builder) dispatch(m plain.Meaning, in operands, use Use) []*Value {
 		y = b.elementwise(m, in)
 	case plain.Reduce:
 		y = b.reduce(m, in[0])
+	case plain.Cumulate:
+		y = b.cumulate(m, in[0])
 	case plain.Resize:
 		y = b.resize(m, in[0])
 	case plain.Quantize:
@@ -146,8 +148,6 @@ func (b *Builder) compute(m plain.Meaning, in operands) *Value {
 		y = b.pool(m, in[0])
 	case plain.Softmax:
 		y = b.softmax(m, in[0])
-	case plain.Cumulate:
-		y = b.cumulate(m, in[0])
 	case plain.Norm:
 		y = b.norm(m, in)
 	case plain.BatchNorm:

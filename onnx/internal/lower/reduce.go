@@ -92,7 +92,7 @@ func (b *Builder) softmax(m plain.Softmax, x *Value) *Value {
 }
 
 func (b *Builder) cumulate(m plain.Cumulate, x *Value) *Value {
-	if m.Op != "Add" || m.Exclusive || m.Reverse {
+	if m.Op != "Add" || m.Exclusive || m.Reverse || !isReal(x.Type) {
 		return nil
 	}
 	return b.along(x, m.Axis, b.c.Cumsum)
