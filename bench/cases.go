@@ -22,6 +22,7 @@ type benchCase struct {
 	tolerance float64 // by how much, relatively, the contenders' results may differ
 	work      work
 	showPeak  bool
+	oneThread bool // whatever the other cases use
 	ceiling   bool // its time is the best round's, not the median
 }
 
@@ -127,7 +128,7 @@ func cases() []benchCase {
 		llamaCase("tinyllama/prompt", "TinyLlama 1.1B Q4_K_M, 256-token prompt", passage{tinyLlama, 256, 1}),
 		llamaCase("tinyllama/generate", "TinyLlama 1.1B Q4_K_M, 32 tokens generated", passage{tinyLlama, 1, 32}),
 	}...)
-	return append(list, layerCases()...)
+	return slices.Concat(list, layerCases(), onnxCases())
 }
 
 func imagesFolder(in inputs) string { return in.images }

@@ -12,13 +12,14 @@ import (
 
 // The contenders.
 const (
-	ours       = "ours"
-	packaged   = "packaged"    // the installed ggml's own kernels
-	native     = "native"      // a natively compiled ggml's own kernels
-	oursNative = "ours-native" // this library on the natively compiled ggml
-	llamaCPP   = "llama.cpp"   // on the natively compiled ggml
-	torch      = "torch"
-	pureGo     = "gonum"
+	ours        = "ours"
+	packaged    = "packaged"    // the installed ggml's own kernels
+	native      = "native"      // a natively compiled ggml's own kernels
+	oursNative  = "ours-native" // this library on the natively compiled ggml
+	llamaCPP    = "llama.cpp"   // on the natively compiled ggml
+	torch       = "torch"
+	onnxRuntime = "onnxruntime"
+	pureGo      = "gonum"
 )
 
 // patience is how long a slow contender is sampled for in one case, once it has given minRounds samples.
@@ -51,6 +52,7 @@ func contenders(s settings, l level) ([]contender, error) {
 		{ours, worker(accelerated), l.env},
 		{packaged, worker(plain), l.env},
 		{torch, []string{s.python, "-c", torchProgram}, l.env},
+		{onnxRuntime, []string{s.python, "-c", onnxRuntimeProgram}, l.env},
 		{pureGo, worker(gonum), l.env},
 	}
 	if l.nativeEnv != nil {
@@ -158,6 +160,9 @@ type runner struct {
 // measure gives each contender a turn in every round, starting with a different one each time.
 func measure(c benchCase, all []contender, s settings) (r result, err error) {
 	r = result{c, map[string]*series{}}
+	if c.oneThread {
+		s.threads = 1
+	}
 	var runners []*runner
 	defer func() {
 		for _, w := range runners {

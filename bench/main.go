@@ -28,18 +28,18 @@ type settings struct {
 
 // inputs are the settings that every worker gets.
 type inputs struct {
-	threads      int
-	cora, images string
+	threads            int
+	cora, images, onnx string
 }
 
 func (in inputs) flags() []string {
-	return []string{"--threads", strconv.Itoa(in.threads), "--cora", in.cora, "--images", in.images}
+	return []string{"--threads", strconv.Itoa(in.threads), "--cora", in.cora, "--images", in.images, "--onnx", in.onnx}
 }
 
 func main() {
 	s := settings{cases: regexp.MustCompile(""), peers: regexp.MustCompile("")}
 	flag.TextVar(s.cases, "cases", s.cases, "run only the cases whose name matches this `pattern`, such as ^sweep/ or 'sweep/MulMat q4_K'")
-	flag.TextVar(s.peers, "peers", s.peers, "run only the peers whose name matches this `pattern`: packaged, native, ours-native, llama.cpp, torch, gonum")
+	flag.TextVar(s.peers, "peers", s.peers, "run only the peers whose name matches this `pattern`: packaged, native, ours-native, llama.cpp, torch, onnxruntime, gonum")
 	flag.IntVar(&s.rounds, "rounds", 7, "how many samples to take of each contender")
 	flag.DurationVar(&s.sample, "sample", 60*time.Millisecond, "the least length of a sample")
 	flag.IntVar(&s.threads, "threads", runtime.GOMAXPROCS(0), "the threads that each contender computes on")
@@ -47,6 +47,7 @@ func main() {
 	flag.StringVar(&s.python, "python", os.Getenv("PYTHON"), "a Python `interpreter` that has PyTorch and SciPy")
 	flag.StringVar(&s.cora, "cora", "../shared/data/cora", "the `folder` of the Cora data")
 	flag.StringVar(&s.images, "images", "/usr/share/datasets/fashion-mnist", "the `folder` of Fashion-MNIST's IDX files")
+	flag.StringVar(&s.onnx, "onnx", "bin/onnx-models", "the `folder` that onnx_models.py wrote")
 	flag.StringVar(&s.page, "update", "", "rewrite the results in this Markdown `page`, and the charts beside it")
 	list := flag.Bool("list", false, "print the names of the cases")
 	serveAs := flag.String("serve", "", "be a worker, on this `engine`, for the case named after the flags")

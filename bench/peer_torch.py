@@ -307,7 +307,7 @@ def best_time(run):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--threads", type=int)
-    for folder in ("--cora", "--images"):
+    for folder in ("--cora", "--images", "--onnx"):
         parser.add_argument(folder, type=Path)
     parser.add_argument("case", choices=CASES)
     args = parser.parse_args()

@@ -20,6 +20,7 @@ var columns = []column{
 	{"Native ggml", native, ours},
 	{"PyTorch", torch, ours},
 	{"llama.cpp", llamaCPP, ours},
+	{"onnxruntime", onnxRuntime, ours},
 	{"gonum", pureGo, ours},
 	{"Native ggml, when we use it too", native, oursNative},
 }
@@ -87,6 +88,9 @@ func (r result) remarks(seconds float64) string {
 	}
 	if r.showPeak {
 		remarks = append(remarks, fmt.Sprintf("peak %d MiB", r.by[ours].peakBytes>>20))
+		if peer := r.by[onnxRuntime]; peer != nil {
+			remarks[len(remarks)-1] += fmt.Sprintf(" against %d", peer.peakBytes>>20)
+		}
 	}
 	if note := r.by[ours].first.Note; note != "" {
 		remarks = append(remarks, note)
@@ -124,9 +128,9 @@ func processor() string {
 
 func conditions(s settings, l level, results []result) string {
 	text := fmt.Sprintf("%s with %s, %d threads, %d rounds; %s, ggml %s", processor(), l.title, s.threads, s.rounds, runtime.Version(), ggml.Version())
-	for _, r := range results {
-		if peer := r.by[torch]; peer != nil {
-			return text + ", " + peer.first.Note + "."
+	for _, peer := range []string{torch, onnxRuntime} {
+		if i := slices.IndexFunc(results, func(r result) bool { return r.by[peer] != nil }); i >= 0 {
+			text += ", " + results[i].by[peer].first.Note
 		}
 	}
 	return text + "."
