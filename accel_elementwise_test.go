@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"testing"
@@ -23,6 +24,8 @@ func exactSilu(x float64) float64      { return x * exactSigmoid(x) }
 func exactGeluQuick(x float64) float64 { return x * exactSigmoid(1.702*x) }
 func exactGeluErf(x float64) float64   { return x * math.Erfc(-x/math.Sqrt2) / 2 }
 
+func exactHardsigmoid(x float64) float64 { return max(0, min((x+3)/6, 1)) }
+
 func exactGelu(x float64) float64 {
 	return x * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) / 2
 }
@@ -42,6 +45,17 @@ func TestAcceleratedActivations(t *testing.T) {
 		{"sqr", (*Context).Sqr, func(x float64) float64 { return x * x }, 0, 0},
 		{"sqrt", (*Context).Sqrt, math.Sqrt, 0, 0},
 		{"step", (*Context).Step, func(x float64) float64 { return max(0, min(1, math.Ceil(x))) }, 0, 0},
+		{"abs", (*Context).Abs, math.Abs, 0, 0},
+		{"sgn", (*Context).Sgn, func(x float64) float64 { return float64(cmp.Compare(x, 0)) }, 0, 0},
+		{"floor", (*Context).Floor, math.Floor, 0, 0},
+		{"ceil", (*Context).Ceil, math.Ceil, 0, 0},
+		{"round", (*Context).Round, math.Round, 0, 0},
+		{"log", (*Context).Log, math.Log, 0, 1e-6},
+		{"sin", (*Context).Sin, math.Sin, 1e-6, 1e-6},
+		{"cos", (*Context).Cos, math.Cos, 1e-6, 1e-6},
+		{"softplus", (*Context).Softplus, func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }, 1, 1e-6},
+		{"hardsigmoid", (*Context).Hardsigmoid, exactHardsigmoid, 1, 1e-6},
+		{"hardswish", (*Context).Hardswish, func(x float64) float64 { return x * exactHardsigmoid(x) }, 1, 1e-6},
 		{"relu", (*Context).Relu, exactRelu, 0, 0},
 		{"leaky relu", func(c *Context, a *Tensor) *Tensor { return c.LeakyRelu(a, 0.25, false) }, func(x float64) float64 { return max(x, x/4) }, 0, 0},
 		{"scale", func(c *Context, a *Tensor) *Tensor { return c.Scale(a, -3) }, func(x float64) float64 { return -3 * x }, 0, 0},
@@ -68,6 +82,52 @@ func TestAcceleratedActivations(t *testing.T) {
 	})
 }
 
+// Ties, the ends of the range of floats, and angles too large for the usual reduction.
+func TestAcceleratedFunctionsAtTheirEdges(t *testing.T) {
+	edges := []float32{0.5, 1.5, 2.5, 0.49999997, 0x1p23 - 0.5, 0x1p23 + 1, 0x1p24 + 2, 1e-40, 0x1p-126, math.MaxFloat32, 1, 1.0000001, 0.99999994, 0x1p17, 1e6, 3e30}
+	checkKernels(t, func(r *trial) {
+		r.specials, r.floor, r.plainTolerance = false, 1e-30, 2e-6
+		a := r.leaf(TypeF32, [4]int{r.size(70), 1, 1, 1}, func() float32 { return edges[r.pick(0, len(edges)-1)] * float32(2*r.pick(0, 1)-1) })
+		x := r.read(a)
+		r.expect(r.Log(a), x.apply(math.Log))
+		r.expect(r.Sin(a), x.apply(math.Sin))
+		r.expect(r.Cos(a), x.apply(math.Cos))
+		r.limits = limits{}
+		r.expect(r.Floor(a), x.apply(math.Floor))
+		r.expect(r.Ceil(a), x.apply(math.Ceil))
+		r.expect(r.Round(a), x.apply(math.Round))
+	})
+}
+
+// precisionOf returns the relative distance between neighbouring numbers of a float type, at most.
+func precisionOf(t Type) float64 {
+	return map[Type]float64{TypeF32: 0x1p-23, TypeF16: 0x1p-10, TypeBF16: 0x1p-7}[t]
+}
+
+func TestAcceleratedHalfPrecision(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		typ := []Type{TypeF16, TypeBF16}[r.pick(0, 1)]
+		r.limits = limits{floor: 0x1p-14, tolerance: precisionOf(typ)}
+		a, x := r.operand(typ, r.shape())
+		b, y := r.operand([]Type{typ, TypeF32}[r.pick(0, 1)], r.part(x.ne))
+		scalar, s := r.packed(b.Type(), [4]int{1, 1, 1, 1})
+		r.expect(r.of2(r.Sub, a, b), x.zip(y, func(x, y float64) float64 { return x - y }))
+		r.expect(r.of2(r.Mul, a, b), x.zip(y, func(x, y float64) float64 { return x * y }))
+		r.expect(r.Add1(a, scalar), x.zip(s, func(x, s float64) float64 { return x + s }))
+		r.expect(r.of(r.Relu, a), x.apply(exactRelu))
+		if target, z := r.operand(typ, x.ne); target.Nb()[0] == typ.Size() {
+			r.expect(r.AddInplace(target, b), z.zip(y, func(x, y float64) float64 { return x + y }))
+		}
+
+		r.plainTolerance = precisionOf(typ)
+		r.expect(r.of(r.Sigmoid, a), x.apply(exactSigmoid))
+		if typ == TypeF16 {
+			gate, g := r.operand(typ, x.ne)
+			r.expect(r.of2(r.SwigluSplit, a, gate), x.zip(g, func(x, g float64) float64 { return exactSilu(x) * g }))
+		}
+	})
+}
+
 func TestAcceleratedGatedUnits(t *testing.T) {
 	ops := []GluOp{GluOpReglu, GluOpSwiglu, GluOpGeglu, GluOpGegluErf, GluOpGegluQuick}
 	activations := []func(float64) float64{exactRelu, exactSilu, exactGelu, exactGeluErf, exactGeluQuick}
@@ -80,6 +140,9 @@ func TestAcceleratedGatedUnits(t *testing.T) {
 		a, x := r.operand(TypeF32, ne)
 		b, y := r.operand(TypeF32, ne)
 		r.expect(r.of2(func(a, b *Tensor) *Tensor { return r.GluSplit(a, b, ops[which]) }, a, b), x.zip(y, gated))
+		r.expect(r.of2(func(a, b *Tensor) *Tensor { return r.SwigluOai(a, b, 1.5, 1.25) }, a, b), x.zip(y, func(x, y float64) float64 {
+			return exactSilu(1.5*min(x, 1.25)) / 1.5 * (max(-1.25, min(y, 1.25)) + 1)
+		}))
 		r.expect(r.of2(r.SiluBack, b, a), x.zip(y, func(x, dy float64) float64 { return dy * exactSigmoid(x) * (1 + x*exactSigmoid(-x)) }))
 
 		both, z := r.operand(TypeF32, [4]int{2 * ne[0], ne[1], ne[2], ne[3]})
@@ -115,6 +178,7 @@ func TestAcceleratedArithmetic(t *testing.T) {
 		r.expect(r.of2(r.Sub, a, b), x.zip(y, func(x, y float64) float64 { return x - y }))
 		r.expect(r.of2(r.Mul, a, b), x.zip(y, func(x, y float64) float64 { return x * y }))
 		r.expect(r.of2(r.Div, a, b), x.zip(y, func(x, y float64) float64 { return x / y }))
+		r.expect(r.Fill(a, 1.5), x.apply(func(float64) float64 { return 1.5 }))
 		r.expect(r.of2(r.Repeat, b, a), x.zip(y, func(_, y float64) float64 { return y }))
 
 		target, z := r.packed(TypeF32, x.ne)
@@ -167,11 +231,11 @@ func TestAcceleratedGetRowsBack(t *testing.T) {
 
 func TestAcceleratedCopies(t *testing.T) {
 	checkKernels(t, func(r *trial) {
-		types := []Type{TypeF32, TypeF32, TypeF16}
-		from, to := types[r.pick(0, 2)], types[r.pick(0, 2)]
+		types := []Type{TypeF32, TypeF32, TypeF16, TypeBF16}
+		from, to := types[r.pick(0, 3)], types[r.pick(0, 3)]
 		r.plainTolerance, r.tolerance, r.floor = 0, 0, 0x1p-14
-		if to == TypeF16 {
-			r.tolerance = 0x1p-11
+		if to != TypeF32 {
+			r.tolerance = precisionOf(to) / 2
 		}
 		ne := [4]int{r.size(140), r.size(80), r.size(3), r.size(2)}
 		a, x := r.operand(from, ne)
@@ -189,9 +253,9 @@ func TestAcceleratedConcat(t *testing.T) {
 	checkKernels(t, func(r *trial) {
 		r.limits = limits{}
 		ne, dim := r.shape(), r.pick(0, 3)
-		a, x := r.operand(TypeF32, ne)
+		a, x := r.operand([]Type{TypeF32, TypeF16}[r.pick(0, 1)], ne)
 		ne[dim] = r.size(20)
-		b, y := r.operand(TypeF32, ne)
+		b, y := r.operand(a.Type(), ne)
 		ne[dim] += x.ne[dim]
 		r.expect(r.Concat(a, b, dim), newGrid(ne, func(i [4]int) float64 {
 			if i[dim] < x.ne[dim] {

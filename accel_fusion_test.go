@@ -103,7 +103,7 @@ func computeTangle(t *rapid.T, seed uint64, b *Backend, allocate func(*Graph) er
 
 	g := &tangle{trial: &trial{Context: leaves, t: t, random: rand.New(rand.NewPCG(seed, 0)), inputs: map[*Tensor][]byte{}, spread: 2}, ops: c}
 	g.specials = g.pick(0, 3) == 0
-	first, _ := g.operand(TypeF32, [4]int{g.size(90), g.size(12), g.size(3), g.size(2)})
+	first, _ := g.operand(TypeF32, [4]int{g.size(300), g.size(8), g.size(3), g.size(2)})
 	g.values = []*Tensor{first}
 	var outputs []*Tensor
 	for i := g.size(40); i > 0; i-- {

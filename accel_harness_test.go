@@ -127,9 +127,12 @@ func (r *trial) leaf(typ Type, ne [4]int, value func() float32) *Tensor {
 	t := r.NewTensor4D(typ, ne[0], ne[1], ne[2], ne[3])
 	var data []byte
 	for range t.Nelements() {
-		if typ == TypeF16 {
+		switch typ {
+		case TypeF16:
 			data = binary.NativeEndian.AppendUint16(data, truncatedToF16(value()))
-		} else {
+		case TypeBF16:
+			data = binary.NativeEndian.AppendUint16(data, uint16(math.Float32bits(value())>>16))
+		default:
 			data = binary.NativeEndian.AppendUint32(data, math.Float32bits(value()))
 		}
 	}
@@ -146,7 +149,7 @@ func truncatedToF16(x float32) uint16 {
 }
 
 func (r *trial) read(t *Tensor) grid {
-	if t.Type() == TypeF16 {
+	if t.Type() != TypeF32 {
 		return newGrid(t.Shape(), func(i [4]int) float64 {
 			v, err := t.GetF32Nd(i[0], i[1], i[2], i[3])
 			if err != nil {

@@ -1,7 +1,7 @@
 // Fused nodes, which internal/program emits and only the CPU accelerator runs.
 //
 // A chain is a list of elementwise links over F32 values that all have the node's
-// number of elements, taken in order. Its last link, and no other, writes the result.
+// number of elements, taken in order. Its last link gives the result.
 #pragma once
 
 #include <ggml.h>
@@ -20,18 +20,19 @@ enum {
     GG_FIRST_LINK_WORD = 6,
 };
 
-// Where a link finds an operand or leaves its value. The numbers from 0 are the node's sources.
+// Where a link finds an operand. The numbers from 0 are the node's sources.
 enum gg_place {
-    GG_NOWHERE = -1,
-    GG_RESULT  = GGML_MAX_SRC,
-    GG_FIRST_REGISTER, // each holds an intermediate value; there are fewer than GG_MAX_LINKS
+    GG_NOWHERE    = -1,
+    GG_OWN_RESULT = GGML_MAX_SRC, // what the op before an epilogue has left there
+    GG_FIRST_LINK,                // the value of the chain's first link, and from here on of each next
 };
 
 // Laid out as capi.Link is in Go.
 struct gg_link {
-    int64_t ne[GGML_MAX_DIMS]; // the shape to which a source with fewer elements or with gaps is repeated
+    int64_t ne[GGML_MAX_DIMS]; // the shape to which a source with fewer elements is repeated
     int32_t op, params[2];     // as in the node that the link stands for
-    int8_t  in[2], out;        // each an enum gg_place
+    int8_t  in[2];             // each an enum gg_place
+    bool    is_last;
 };
 
 static inline bool gg_has_links(const struct ggml_tensor * node) {

@@ -3,4 +3,4 @@
 package abi
 
 // HeaderHash changes with this package's headers, which makes Go rebuild the packages that import it.
-const HeaderHash = "75090ea748d7d6ca2741a539a7f78a09dc4e934e9a66bed0e0d5a2fc80ba7dd6"
+const HeaderHash = "97052513cafbba67babf31ff061c9c8b71f0e1adc35dd4a289da6e85b843c355"

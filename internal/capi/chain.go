@@ -17,14 +17,14 @@ const (
 // MaxLinks is the most links in a chain.
 const MaxLinks = C.GG_MAX_LINKS
 
-// Place is where a Link finds an operand or leaves its value. The numbers from 0 are its step's sources.
+// Place is where a Link finds an operand. The numbers from 0 are its step's sources.
 type Place int8
 
 // The places that are no source.
 const (
-	Nowhere       Place = C.GG_NOWHERE
-	Result        Place = C.GG_RESULT
-	FirstRegister Place = C.GG_FIRST_REGISTER
+	Nowhere   Place = C.GG_NOWHERE
+	OwnResult Place = C.GG_OWN_RESULT
+	FirstLink Place = C.GG_FIRST_LINK
 )
 
 // Link is one elementwise op of a chain.
@@ -33,12 +33,12 @@ type Link struct {
 	Op     int32
 	Params [2]int32
 	In     [2]Place
-	Out    Place
+	IsLast bool
 }
 
 var _ [unsafe.Sizeof(Link{})]byte = [C.sizeof_struct_gg_link]byte{}
 
-// NewLink returns a link for the op of d over the shape ne, which has no operands yet and writes the result.
-func NewLink(d *Desc, ne [4]int) Link {
-	return Link{Ne: ne, Op: d.Op, Params: [2]int32(d.Params[:2]), In: [2]Place{Nowhere, Nowhere}, Out: Result}
+// NewLink returns a link for the op of d, which has no operands yet.
+func NewLink(d *Desc) Link {
+	return Link{Ne: d.Ne, Op: d.Op, Params: [2]int32(d.Params[:2]), In: [2]Place{Nowhere, Nowhere}}
 }

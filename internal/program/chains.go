@@ -127,62 +127,26 @@ func (p *Plan) chainStep(c *chain) capi.Step {
 	step.Params[capi.FirstLinkWord] = int32(len(p.links))
 	copy(step.Src[:], c.sources)
 
-	// An intermediate result has a register from the link that makes it to the last that reads it.
-	var members []int32
-	lastRead := make(map[int32]int32, c.links)
+	var linked []int32
 	for _, i := range slices.Backward(c.members) {
-		if !p.isAlias(i) {
-			members = append(members, i)
-			for _, src := range p.operandsIn(c, i) {
-				lastRead[src] = i
+		if p.isAlias(i) {
+			continue
+		}
+		link := capi.NewLink(&p.steps[i].Desc)
+		for k, src := range p.steps[i].Src[:len(link.In)] {
+			for slices.Contains(c.members, src) && p.isAlias(src) {
+				src = p.steps[src].Src[0]
+			}
+			if earlier := slices.Index(linked, src); earlier >= 0 {
+				link.In[k] = capi.FirstLink + capi.Place(earlier)
+			} else if src >= 0 {
+				link.In[k] = capi.Place(slices.Index(c.sources, src))
 			}
 		}
-	}
-	registers := slices.Repeat([]int32{-1}, len(members))
-	for _, i := range members {
-		link := capi.NewLink(&p.steps[i].Desc, p.shapeOf(i))
-		operands := p.operandsIn(c, i)
-		for k, src := range operands {
-			if slot := slices.Index(c.sources, src); slot >= 0 {
-				link.In[k] = capi.Place(slot)
-			} else {
-				link.In[k] = capi.FirstRegister + capi.Place(slices.Index(registers, src))
-			}
-		}
-		for r, holds := range registers {
-			if holds >= 0 && lastRead[holds] == i {
-				registers[r] = -1
-			}
-		}
-		if i != c.members[0] {
-			free := slices.Index(registers, -1)
-			registers[free], link.Out = i, capi.FirstRegister+capi.Place(free)
-		}
-		p.links = append(p.links, link)
+		link.IsLast = i == c.members[0]
+		linked, p.links = append(linked, i), append(p.links, link)
 	}
 	return step
-}
-
-// operandsIn returns what the link i of c reads, seen through the aliases in c.
-func (p *Plan) operandsIn(c *chain, i int32) (operands []int32) {
-	for _, src := range p.steps[i].Src[:2] {
-		for src >= 0 && p.isAlias(src) && slices.Contains(c.members, src) {
-			src = p.steps[src].Src[0]
-		}
-		if src >= 0 {
-			operands = append(operands, src)
-		}
-	}
-	return operands
-}
-
-// shapeOf returns the shape to which the link i repeats its operands. A copy may give its result another.
-func (p *Plan) shapeOf(i int32) [4]int {
-	step := &p.steps[i]
-	if isCopy(step) {
-		return p.steps[step.Src[0]].Ne
-	}
-	return step.Ne
 }
 
 // isLink reports whether step i is an elementwise op that the accelerator can compute as part of a chain.
@@ -194,14 +158,16 @@ func (p *Plan) isLink(i int32) bool {
 	if step.Op == capi.OpNone || step.Type != capi.F32 || step.ViewOf >= 0 || step.Len() == 0 || step.Flags&fused != 0 {
 		return false
 	}
-	shape := p.shapeOf(i)
 	for slot, src := range step.Src {
 		if src < 0 {
 			continue
 		}
 		in := &p.steps[src].Desc
-		if slot >= 2 || in.Type != capi.F32 || !in.ContiguousRows() || !broadcasts(in.Ne, shape) ||
-			isCopy(step) && !in.Contiguous() && in.Ne[0] < shortestRow {
+		fits := broadcasts(in.Ne, step.Ne)
+		if step.Op == opCont || step.Op == opDup { // which may change the shape
+			fits = in.Contiguous() || in.ContiguousRows() && in.Ne[0] >= shortestRow
+		}
+		if !fits || slot >= len(capi.Link{}.In) || in.Type != capi.F32 {
 			return false
 		}
 	}
@@ -236,8 +202,6 @@ func (p *Plan) isKept(i int32) bool { return p.steps[i].Flags&capi.FlagOutput !=
 func (p *Plan) writes(i int32) bool { return p.steps[i].ViewOf >= 0 && !isView(&p.steps[i]) }
 
 const fused = capi.FlagChain | capi.FlagEpilogue
-
-func isCopy(step *capi.Step) bool { return step.Op == opCont || step.Op == opDup }
 
 func isView(step *capi.Step) bool {
 	return step.Op == opView || step.Op == opReshape || step.Op == opPermute || step.Op == opTranspose

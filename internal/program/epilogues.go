@@ -94,7 +94,7 @@ func (p *Plan) emitWithEpilogue(r *rewrite, f feed, i int32) {
 	var places [chainSources]capi.Place // where each source of the chain is now
 	next := capi.Place(productSources)
 	for slot, src := range epilogue.Src[:chainSources] {
-		if places[slot] = capi.Result; src >= 0 && src != f.source {
+		if places[slot] = capi.OwnResult; src >= 0 && src != f.source {
 			step.Src[next], places[slot] = src, next
 			next++
 		}
@@ -106,7 +106,7 @@ func (p *Plan) emitWithEpilogue(r *rewrite, f feed, i int32) {
 				link.In[k] = places[in]
 			}
 		}
-		ended = link.Out == capi.Result
+		ended = link.IsLast
 	}
 
 	if step.Ne == epilogue.Ne {

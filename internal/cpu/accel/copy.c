@@ -1,46 +1,87 @@
-// CPY, CONT and DUP that gather rows, transpose, or convert between F32 and F16; and CONCAT.
+// CPY, CONT and DUP that gather rows, transpose, or convert between the float types; and CONCAT.
+#include "formula.h"
 #include "planners.h"
-#include "walk.h"
 
 enum { TILE = 64 };
 
-// A copy may change the shape, as long as one of its sides is contiguous.
-static struct gg_walk walk_of(const struct ggml_tensor * node) {
-    const struct ggml_tensor * from = node->src[0];
-    const struct gg_array      none = { .data = node->data };
-    if (ggml_is_contiguous(node)) {
-        return gg_walk_of(from->ne, gg_reshaped(node, from->ne), gg_array_of(from), none);
+// Returns the map that copies elements of a type as they are, or GG_MAP_NONE.
+static enum gg_map copy_map(enum ggml_type type) {
+    switch (type) {
+    case GGML_TYPE_I8:                                           return GG_MAP_COPY_8;
+    case GGML_TYPE_F16: case GGML_TYPE_BF16: case GGML_TYPE_I16: return GG_MAP_COPY_16;
+    case GGML_TYPE_F32: case GGML_TYPE_I32:                      return GG_MAP_COPY;
+    case GGML_TYPE_F64: case GGML_TYPE_I64:                      return GG_MAP_COPY_64;
+    default:                                                     return GG_MAP_NONE;
     }
-    return gg_walk_of(node->ne, gg_array_of(node), ggml_is_contiguous(from) ? gg_reshaped(from, node->ne) : gg_array_of(from), none);
 }
 
 static enum gg_map map_of(const struct ggml_tensor * node) {
     const enum ggml_type from = node->src[0]->type, to = node->type;
-    if (from == GGML_TYPE_F32) {
-        return to == GGML_TYPE_F32 ? GG_MAP_COPY : to == GGML_TYPE_F16 ? GG_MAP_TO_F16 : GG_MAP_NONE;
+    if (from == to) {
+        return copy_map(to);
     }
-    return from == GGML_TYPE_F16 && to == GGML_TYPE_F32 ? GG_MAP_FROM_F16 : GG_MAP_NONE;
+    if (from == GGML_TYPE_F32) {
+        return to == GGML_TYPE_F16 ? GG_MAP_TO_F16 : to == GGML_TYPE_BF16 ? GG_MAP_TO_BF16 : GG_MAP_NONE;
+    }
+    return to != GGML_TYPE_F32 ? GG_MAP_NONE : from == GGML_TYPE_F16 ? GG_MAP_FROM_F16 : from == GGML_TYPE_BF16 ? GG_MAP_FROM_BF16 : GG_MAP_NONE;
 }
 
-static void copy_rows(const struct gg_team * team, const struct ggml_tensor * node) {
-    const struct gg_walk walk = walk_of(node);
-    gg_walk_map(team, &walk, map_of(node));
-}
+// The two sides of a copy that has a map.
+struct copy {
+    struct gg_walk walk;
+    int            across, down; // the dimension along which the elements of the result are adjacent, and of the source; or -1
+};
 
-// Returns the dimension along which an array's elements are adjacent, or -1.
-static int dense_dim(const struct gg_walk * w, int array, enum ggml_type type) {
+static inline int dense_dim(const struct gg_walk * w, int array, int64_t size) {
     for (int d = 0; d < GGML_MAX_DIMS; d++) {
-        if (w->ne[d] > 1 && w->arrays[array].step[d] == (int64_t) ggml_type_size(type)) {
+        if (w->ne[d] > 1 && w->arrays[array].step[d] == size) {
             return d;
         }
     }
     return -1;
 }
 
+// A copy may change the shape, as long as one of its sides is contiguous. Otherwise it has no dense dimensions.
+static void describe(struct copy * c, const struct ggml_tensor * node) {
+    const struct ggml_tensor * from = node->src[0];
+    const struct gg_array      none = { .data = node->data };
+    const int64_t              size = ggml_type_size(node->type), from_size = ggml_type_size(from->type);
+
+    c->across = c->down = -1;
+    if (gg_is_packed(node, node->type, size)) {
+        gg_walk_init(&c->walk, from->ne, gg_packed_array(node->data, size, from->ne), gg_array_of(from), none);
+    } else if (gg_is_packed(from, from->type, from_size)) {
+        gg_walk_init(&c->walk, node->ne, gg_array_of(node), gg_packed_array(from->data, from_size, node->ne), none);
+    } else if (ggml_are_same_shape(node, from)) {
+        gg_walk_init(&c->walk, node->ne, gg_array_of(node), gg_array_of(from), none);
+    } else {
+        return;
+    }
+    c->across = dense_dim(&c->walk, GG_WALK_RESULT, size);
+    c->down   = dense_dim(&c->walk, GG_WALK_A, from_size);
+}
+
+static void copy_rows(const struct gg_team * team, const struct ggml_tensor * node) {
+    struct copy c;
+    describe(&c, node);
+    gg_walk_along(&c.walk, c.across);
+    gg_walk_map(team, &c.walk, map_of(node));
+}
+
+// Takes each side in its own shape and layout.
+static void convert(const struct gg_team * team, const struct ggml_tensor * node) {
+    struct gg_formula f;
+    f.n_terms  = 1;
+    f.terms[0] = (struct gg_term){ GG_MAP_COPY, 1, { { node->src[0] } }, NULL, node->ne };
+    gg_evaluate_share(team, &f, node);
+}
+
 static void copy_transposed(const struct gg_team * team, const struct ggml_tensor * node) {
-    const struct gg_walk   w  = walk_of(node);
+    struct copy c;
+    describe(&c, node);
+    const struct gg_walk   w  = c.walk;
     const struct gg_array *to = &w.arrays[GG_WALK_RESULT], *from = &w.arrays[GG_WALK_A];
-    const int              across = dense_dim(&w, GG_WALK_RESULT, GGML_TYPE_F32), down = dense_dim(&w, GG_WALK_A, GGML_TYPE_F32);
+    const int              across = c.across, down = c.down;
 
     int64_t extent[GGML_MAX_DIMS], tiles[GGML_MAX_DIMS];
     for (int d = 0; d < GGML_MAX_DIMS; d++) {
@@ -64,42 +105,46 @@ static void copy_transposed(const struct gg_team * team, const struct ggml_tenso
 struct gg_plan gg_plan_copy(const struct ggml_tensor * node) {
     const struct ggml_tensor * from = node->src[0];
     const enum gg_map          map  = map_of(node);
-    if (map == GG_MAP_NONE) {
-        return (struct gg_plan){ 0 };
+    if (map != GG_MAP_NONE) {
+        struct copy c;
+        describe(&c, node);
+        if (c.across >= 0 && c.across == c.down) {
+            const bool is_memcpy = from->type == node->type && c.walk.ne[1] == 1;
+            return (struct gg_plan){ .kernel = is_memcpy ? NULL : copy_rows };
+        }
+        if (map == GG_MAP_COPY && c.across >= 0 && c.down >= 0) {
+            return (struct gg_plan){ .kernel = copy_transposed };
+        }
     }
-    const int  contiguous_sides = ggml_is_contiguous(node) + ggml_is_contiguous(from);
-    const bool is_memcpy        = map == GG_MAP_COPY && contiguous_sides == 2;
-    if (is_memcpy || (contiguous_sides == 0 && !ggml_are_same_shape(node, from))) {
-        return (struct gg_plan){ 0 };
-    }
-    const struct gg_walk w      = walk_of(node);
-    const int            across = dense_dim(&w, GG_WALK_RESULT, node->type), down = dense_dim(&w, GG_WALK_A, from->type);
-    if (across == 0 && down == 0) {
-        return (struct gg_plan){ .kernel = copy_rows };
-    }
-    return (struct gg_plan){ .kernel = map == GG_MAP_COPY && across >= 0 && down >= 0 && across != down ? copy_transposed : NULL };
+    // Going through F32 would change a signalling NaN, which a copy within one type keeps.
+    const bool converts = gg_is_float(from->type) && gg_is_float(node->type) && (from->type != node->type || node->type == GGML_TYPE_F32);
+    return (struct gg_plan){ .kernel = converts && node->nb[0] == ggml_type_size(node->type) ? convert : NULL };
 }
 
-// Returns the copy of one of the two operands to its place in the result.
-static struct gg_walk concat_walk(const struct ggml_tensor * node, int operand) {
+// Makes the copy of one of the two operands to its place in the result.
+static void concat_walk(struct gg_walk * walk, const struct ggml_tensor * node, int operand) {
     const int       dim = node->op_params[0];
     struct gg_array to  = gg_array_of(node);
     to.data += operand * node->src[0]->ne[dim] * node->nb[dim];
-    return gg_walk_of(node->src[operand]->ne, to, gg_array_of(node->src[operand]), (struct gg_array){ .data = node->data });
+    gg_walk_init(walk, node->src[operand]->ne, to, gg_array_of(node->src[operand]), (struct gg_array){ .data = node->data });
 }
 
 static void concat(const struct gg_team * team, const struct ggml_tensor * node) {
     for (int operand = 0; operand < 2; operand++) {
-        const struct gg_walk walk = concat_walk(node, operand);
-        gg_walk_map(team, &walk, GG_MAP_COPY);
+        struct gg_walk walk;
+        concat_walk(&walk, node, operand);
+        gg_walk_map(team, &walk, copy_map(node->type));
     }
 }
 
 struct gg_plan gg_plan_concat(const struct ggml_tensor * node) {
-    bool fits = node->type == GGML_TYPE_F32;
+    const int64_t size = ggml_type_size(node->type);
+
+    bool fits = copy_map(node->type) != GG_MAP_NONE;
     for (int operand = 0; fits && operand < 2; operand++) {
-        const struct gg_walk w = concat_walk(node, operand);
-        fits                   = dense_dim(&w, GG_WALK_RESULT, GGML_TYPE_F32) == 0 && dense_dim(&w, GG_WALK_A, GGML_TYPE_F32) == 0;
+        struct gg_walk walk;
+        concat_walk(&walk, node, operand);
+        fits = dense_dim(&walk, GG_WALK_RESULT, size) == 0 && dense_dim(&walk, GG_WALK_A, size) == 0;
     }
     return (struct gg_plan){ .kernel = fits ? concat : NULL };
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernel.h"
+#include "maps.h"
 #include "sparse.h"
 
 // Element (i,p) is at data + i*step + p*k_step, in bytes.
@@ -48,26 +49,6 @@ static inline struct gg_gemm gg_terms_of(struct gg_gemm g, struct gg_span terms)
     g.a_offsets = g.a_offsets != NULL ? g.a_offsets + terms.begin : NULL;
     return g;
 }
-
-// The elementwise functions. Those ending in _SCALAR read only b[0], and FILL only a[0]. SCALE_BIAS, CLAMP and LEAKY_RELU
-// find their constants in b. A gated one multiplies its activation of a by b. Operands are F32 unless the name says F16.
-#define GG_MAPS(X)                                                                          \
-    X(COPY) X(FILL) X(TO_F16) X(FROM_F16) X(SCALE_BIAS) X(CLAMP)                            \
-    X(ADD) X(SUB) X(MUL) X(DIV) X(ADD_SCALAR) X(SUB_SCALAR) X(MUL_SCALAR) X(DIV_SCALAR)     \
-    X(NEG) X(SQR) X(SQRT) X(STEP) X(RELU) X(LEAKY_RELU) X(ELU) X(EXP) X(TANH) X(SIGMOID)    \
-    X(SILU) X(GELU) X(GELU_ERF) X(GELU_QUICK) X(SILU_BACK)                                  \
-    X(REGLU) X(SWIGLU) X(GEGLU) X(GEGLU_ERF) X(GEGLU_QUICK)
-
-enum gg_map {
-    GG_MAP_NONE,
-#define X(name) GG_MAP_##name,
-    GG_MAPS(X)
-#undef X
-    GG_MAP_COUNT,
-};
-
-// y[i] = f(a[i], b[i]) for i < n. y may be a or b.
-typedef void (*gg_map_loop)(void * y, const void * a, const float * b, int64_t n);
 
 // What is added to a row before its softmax.
 struct gg_softmax_mask {

@@ -1,7 +1,6 @@
-// The elementwise loops.
+// The loop of each map of maps.h.
 #include "loops_math.h"
 
-// Each defines a gg_map_loop by its result, in terms of the vector a and of b and c, which are vectors or constants.
 #define MAP(name, constants, ...)                                                  \
     LOOP void map_##name(void * y, const void * as, const float * bs, int64_t n) { \
         constants;                                                                 \
@@ -12,45 +11,17 @@
 #define WITH_SCALAR(name, result)  MAP(name, const vec b = splat(bs[0]), put(here, y, result))
 #define WITH_SCALARS(name, result) MAP(name, const vec b = splat(bs[0]); const vec c = splat(bs[1]), put(here, y, result))
 
+GG_FUNCTIONS(UNARY, BINARY, WITH_SCALAR, WITH_SCALARS)
 UNARY(COPY, a)
-UNARY(NEG, -a)
-UNARY(SQR, a * a)
-UNARY(SQRT, square_root(a))
-UNARY(STEP, if_positive(a, splat(1), splat(0)))
-UNARY(RELU, max(a, splat(0)))
-UNARY(ELU, if_positive(a, a, bounded_expm1(a)))
-UNARY(EXP, exp_of(a))
-UNARY(TANH, tanh_of(a))
-UNARY(SIGMOID, times_sigmoid(splat(1), a))
-UNARY(SILU, times_sigmoid(a, a))
-UNARY(GELU, gated_gelu(a, splat(1)))
-UNARY(GELU_ERF, gelu_erf(a))
-UNARY(GELU_QUICK, gelu_quick(a))
-
-BINARY(ADD, a + b)
-BINARY(SUB, a - b)
-BINARY(MUL, a * b)
-BINARY(DIV, a / b)
-BINARY(SILU_BACK, silu_back(a, b))
-BINARY(REGLU, if_positive(a, a * b, splat(0)))
-BINARY(SWIGLU, times_sigmoid(a, a) * b)
-BINARY(GEGLU, gated_gelu(a, b))
-BINARY(GEGLU_ERF, gelu_erf(a) * b)
-BINARY(GEGLU_QUICK, gelu_quick(a) * b)
-
-WITH_SCALAR(ADD_SCALAR, a + b)
-WITH_SCALAR(SUB_SCALAR, a - b)
-WITH_SCALAR(MUL_SCALAR, a * b)
-WITH_SCALAR(DIV_SCALAR, a / b)
-WITH_SCALAR(LEAKY_RELU, mul_add(b, min(a, splat(0)), max(a, splat(0))))
-
-WITH_SCALARS(SCALE_BIAS, mul_add(a, b, c))
-WITH_SCALARS(CLAMP, max(min(a, c), b))
 
 LOOP void map_FILL(void * y, const void * a, const float * b, int64_t n) {
     const vec value = splat(*(const float *) a);
     EACH_VECTOR(n, put(here, y, value));
 }
+
+LOOP void map_COPY_8(void * y, const void * a, const float * b, int64_t n) { memmove(y, a, n); }
+LOOP void map_COPY_16(void * y, const void * a, const float * b, int64_t n) { memmove(y, a, 2 * n); }
+LOOP void map_COPY_64(void * y, const void * a, const float * b, int64_t n) { memmove(y, a, 8 * n); }
 
 LOOP void map_TO_F16(void * y, const void * a, const float * b, int64_t n) {
     EACH_VECTOR(n, store_f16((ggml_fp16_t *) y + here.at, get(here, a), here.count));
@@ -58,4 +29,53 @@ LOOP void map_TO_F16(void * y, const void * a, const float * b, int64_t n) {
 
 LOOP void map_FROM_F16(void * y, const void * a, const float * b, int64_t n) {
     EACH_VECTOR(n, put(here, y, load_f16((const ggml_fp16_t *) a + here.at, here.count)));
+}
+
+// Rounds to the nearest, and a tie to the even one. A NaN stays one, whichever of its bits are set.
+INLINE void store_nearest_bf16(uint16_t * p, vec v, int n) {
+    typedef uint16_t halves __attribute__((vector_size(sizeof(vec) / 2)));
+
+    const words  bits    = (words) v, nearest = bits + 0x7fff + (bits >> 16 & 1), quiet = bits | 0x400000;
+    const halves rounded = __builtin_convertvector((words) choose(at_most(v, v), (vec) nearest, (vec) quiet) >> 16, halves);
+    memcpy(p, &rounded, n * sizeof *p);
+}
+
+LOOP void map_TO_BF16(void * y, const void * a, const float * b, int64_t n) {
+    EACH_VECTOR(n, store_nearest_bf16((uint16_t *) y + here.at, get(here, a), here.count));
+}
+
+LOOP void map_FROM_BF16(void * y, const void * a, const float * b, int64_t n) {
+    EACH_VECTOR(n, put(here, y, load_bf16((const uint16_t *) a + here.at, here.count)));
+}
+
+LOOP void map_GATHER(void * y, const void * a, const float * b, int64_t n) {
+    const int64_t step = *(const int64_t *) b;
+    for (int64_t i = 0; i < n; i++) {
+        ((float *) y)[i] = *(const float *) ((const char *) a + i * step);
+    }
+}
+
+// Gathers elements of 16 bits, which widen converts.
+INLINE void gather_halves(gg_map_loop widen, float * y, const char * a, int64_t step, int64_t n) {
+    enum { CHUNK = 64 };
+    if (step == 0) {
+        widen(y, a, NULL, 1);
+        map_FILL(y, y, NULL, n);
+        return;
+    }
+    for (; n > 0; n -= CHUNK, y += CHUNK) {
+        uint16_t halves[CHUNK];
+        for (int i = 0; i < gg_min(CHUNK, n); i++, a += step) {
+            halves[i] = *(const uint16_t *) a;
+        }
+        widen(y, halves, NULL, gg_min(CHUNK, n));
+    }
+}
+
+LOOP void map_GATHER_F16(void * y, const void * a, const float * b, int64_t n) {
+    gather_halves(map_FROM_F16, y, a, *(const int64_t *) b, n);
+}
+
+LOOP void map_GATHER_BF16(void * y, const void * a, const float * b, int64_t n) {
+    gather_halves(map_FROM_BF16, y, a, *(const int64_t *) b, n);
 }

@@ -38,7 +38,7 @@ INLINE vec bounded_expm1(vec x) {
 }
 
 INLINE vec if_positive(vec x, vec yes, vec no) { return choose(above(x, splat(0)), yes, no); }
-INLINE vec magnitude(vec x) { return max(-x, x); }
+INLINE vec magnitude(vec x) { return (vec) ((words) x & 0x7fffffff); }
 
 // Computed on the positive side, so that the function is exactly odd.
 INLINE vec tanh_of(vec x) {
@@ -77,3 +77,79 @@ INLINE vec silu_back(vec dy, vec x) {
 }
 
 INLINE vec hardsigmoid(vec x) { return min(max((x + 3) * (1.f / 6), splat(0)), splat(1)); }
+
+// Returns y, which is not negative, with the sign of x.
+INLINE vec with_sign_of(vec x, vec y) { return (vec) ((words) y | ((words) x & 0x80000000)); }
+
+// Rounds x >= 0 to a whole number, a tie to the even one. From 2^23 on, every float is whole.
+INLINE vec nearest_whole(vec x) { return choose(above(x, splat(0x1p23f)), x, x + 0x1p23f - 0x1p23f); }
+
+INLINE vec floor_of(vec x) {
+    const vec nearest = with_sign_of(x, nearest_whole(magnitude(x)));
+    return choose(above(nearest, x), nearest - 1, nearest);
+}
+
+// A tie goes away from zero.
+INLINE vec round_of(vec x) {
+    const vec size = magnitude(x), nearest = nearest_whole(size);
+    return with_sign_of(x, choose(at_most(splat(0.5f), size - nearest), nearest + 1, nearest));
+}
+
+// Returns log((1 + s) / (1 - s)) for |s| <= 1/3, from its series.
+INLINE vec twice_atanh(vec s) {
+    const vec s2 = s * s;
+
+    vec series = splat(2.f / 15);
+    UNROLLED for (int k = 13; k > 0; k -= 2) {
+        series = mul_add(series, s2, splat(2.f / k));
+    }
+    return s * series;
+}
+
+// Splits x into a power of 2 and a factor within a root of 2 from 1.
+INLINE vec log_of(vec x) {
+    typedef int32_t integers __attribute__((vector_size(sizeof(vec))));
+    enum { ROOT_OF_HALF = 0x3f3504f3, FRACTION_BITS = 23 };
+
+    const mask     subnormal = above(splat(FLT_MIN), x);
+    const words    bits      = (words) choose(subnormal, x * 0x1p23f, x);
+    const integers power     = (integers) (bits - ROOT_OF_HALF) >> FRACTION_BITS;
+    const vec      factor    = (vec) (bits - ((words) power << FRACTION_BITS));
+    const vec      exponent  = __builtin_convertvector(power, vec) - choose(subnormal, splat(23), splat(0));
+
+    const vec finite = mul_add(exponent, splat(M_LN2), twice_atanh((factor - 1) / (factor + 1)));
+    return if_positive(x, choose(above(x, splat(FLT_MAX)), x, finite), choose(at_most(splat(0), x), splat(-INFINITY), splat(NAN)));
+}
+
+INLINE vec softplus(vec x) {
+    const vec e = exp_of_limited(-magnitude(x));
+    return max(splat(0), x) + twice_atanh(e / (2 + e));
+}
+
+enum { LARGEST_REDUCED_ANGLE = 1 << 17 };
+
+// Replaces the lanes of y whose angles are too large for three floats of π/2.
+LOOP __attribute__((noinline, cold, unused)) vec with_far_sines(vec y, vec x, int quarter_turns) {
+    for (int i = 0; i < LANES; i++) {
+        if (fabsf(x[i]) > LARGEST_REDUCED_ANGLE) {
+            y[i] = quarter_turns == 0 ? sinf(x[i]) : cosf(x[i]);
+        }
+    }
+    return y;
+}
+
+// Returns the sine of x after 0 or 1 more quarter turns, from the series of the rest of x after the nearest quarter.
+INLINE vec sine(vec x, const int quarter_turns) {
+    const float rounder = 0x1.8p23f; // a sum with this has the nearest whole number in its last bits
+    const vec   shifted = mul_add(x, splat(M_2_PI), splat(rounder)), n = shifted - rounder;
+    const vec   r = mul_add(n, splat(1.71512451e-15f), mul_add(n, splat(4.37113883e-8f), mul_add(n, splat(-1.57079637f), x))), r2 = r * r;
+
+    vec odd = splat(1.f / 362880), even = splat(1.f / 40320);
+    odd  = mul_add(mul_add(mul_add(odd, r2, splat(-1.f / 5040)), r2, splat(1.f / 120)), r2, splat(-1.f / 6));
+    even = mul_add(mul_add(mul_add(even, r2, splat(-1.f / 720)), r2, splat(1.f / 24)), r2, splat(-1.f / 2));
+
+    const words quarter = (words) shifted + quarter_turns, is_odd = -(quarter & 1);
+    const words size    = ((words) mul_add(odd * r2, r, r) & ~is_odd) | ((words) mul_add(even, r2, splat(1)) & is_odd);
+    const vec   y       = (vec) (size ^ (quarter & 2) << 30);
+    return max_lanes(max(magnitude(x), splat(0))) > LARGEST_REDUCED_ANGLE ? with_far_sines(y, x, quarter_turns) : y;
+}

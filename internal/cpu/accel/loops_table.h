@@ -7,7 +7,7 @@
 #include "loops_rows.h"
 #include "loops_sparse.h"
 
-#define MAP_ENTRY(name) [GG_MAP_##name] = map_##name,
+#define MAP_ENTRY(name, ...) [GG_MAP_##name] = map_##name,
 
 const struct gg_loops AT_LEVEL(gg_loops) = {
     .gemm_rows     = BLOCK_ROWS,

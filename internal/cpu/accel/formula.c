@@ -1,0 +1,176 @@
+// Turns a formula into instructions, and points them at each run of their tensors.
+#include "formula.h"
+
+enum {
+    SHORTEST_RUN  = 48,  // with shorter ones, pointing the instructions would take longer than running them
+    BUFFER_FLOATS = 256,
+    MAX_STREAMS   = 2 * GG_MAX_LINKS + 1,
+};
+
+// A tensor that an instruction goes through. Unless it is F32 in long runs, that is by way of a buffer.
+struct stream {
+    struct gg_instruction * user;
+    float *                 packed; // the whole tensor, if it is contiguous F32; then there is no walk
+    struct gg_walk          walk;
+    gg_map_loop             transfer; // between the tensor and the buffer, or NULL
+    bool                    is_constant; // along a run
+    int64_t                 stride;      // for a GATHER
+    _Alignas(GG_CACHE_LINE) float buffer[BUFFER_FLOATS];
+};
+
+struct machine {
+    const struct gg_team *     team;
+    const struct ggml_tensor * result;
+
+    struct gg_instruction code[3 * GG_MAX_LINKS], *end;
+    struct stream         streams[MAX_STREAMS], *streams_end; // the last is the result's
+
+    _Alignas(GG_CACHE_LINE) float held[GG_MAX_LINKS][GG_TILE_FLOATS]; // the values of terms that are needed later
+};
+
+static void emit(struct machine * m, int op, const float * operand, bool moves) {
+    *m->end++ = (struct gg_instruction){ op, (float *) operand, moves ? -1 : 0 };
+}
+
+static enum gg_map widening(enum ggml_type type, int64_t stride) {
+    switch (type) {
+    case GGML_TYPE_F16:  return stride == sizeof(ggml_fp16_t) ? GG_MAP_FROM_F16 : GG_MAP_GATHER_F16;
+    case GGML_TYPE_BF16: return stride == sizeof(ggml_bf16_t) ? GG_MAP_FROM_BF16 : GG_MAP_GATHER_BF16;
+    default:             return stride == sizeof(float) ? GG_MAP_COPY : stride == 0 ? GG_MAP_FILL : GG_MAP_GATHER;
+    }
+}
+
+static enum gg_map narrowing(enum ggml_type type) {
+    return type == GGML_TYPE_F16 ? GG_MAP_TO_F16 : type == GGML_TYPE_BF16 ? GG_MAP_TO_BF16 : GG_MAP_COPY;
+}
+
+// Adds the stream of the next instruction.
+static struct stream * add_stream(struct machine * m, const struct ggml_tensor * t, bool is_whole) {
+    struct stream * s = m->streams_end++;
+    s->user           = m->end;
+    s->packed         = is_whole && gg_is_packed(t, GGML_TYPE_F32, sizeof(float)) ? t->data : NULL;
+    s->transfer       = NULL;
+    s->is_constant    = false;
+    return s;
+}
+
+// Emits an instruction whose operand is a tensor.
+static void emit_reading(struct machine * m, enum gg_map map, const struct ggml_tensor * t, const int64_t * ne) {
+    const bool      is_whole = gg_elements(t) == gg_elements(m->result);
+    struct stream * s        = add_stream(m, t, is_whole);
+    if (s->packed == NULL) {
+        ne = is_whole ? t->ne : ne;
+        gg_walk_init(&s->walk, ne, gg_buffer_array(s->buffer, ne), gg_array_of(t), (struct gg_array){ .data = (char *) &s->stride });
+        s->stride = s->walk.arrays[GG_WALK_A].step[0];
+
+        const bool is_direct = t->type == GGML_TYPE_F32 && s->walk.ne[0] >= SHORTEST_RUN;
+        s->is_constant       = is_direct && s->stride == 0 && gg_with_constant_operand(map) != GG_MAP_NONE;
+        if (!s->is_constant && !(is_direct && s->stride == sizeof(float))) {
+            s->transfer = m->team->loops->maps[widening(t->type, s->stride)];
+        }
+    }
+    emit(m, s->is_constant ? gg_with_constant_operand(map) : map, s->buffer, !s->is_constant);
+}
+
+static void emit_result(struct machine * m) {
+    const struct ggml_tensor * t = m->result;
+    struct stream *            s = add_stream(m, t, true);
+    if (s->packed == NULL) {
+        gg_walk_init(&s->walk, t->ne, gg_array_of(t), gg_buffer_array(s->buffer, t->ne), (struct gg_array){ .data = t->data });
+        if (s->walk.arrays[GG_WALK_RESULT].step[0] != (int64_t) ggml_type_size(t->type)) {
+            gg_walk_singly(&s->walk); // its rows have one element
+        }
+        s->transfer = m->team->loops->maps[narrowing(t->type)];
+    }
+    emit(m, GG_STORE, s->buffer, true);
+}
+
+static bool is_term(struct gg_input input, int term) { return input.tensor == NULL && input.term == term; }
+
+// Returns which input of term i is to be the value in the registers: the first, or the term before if the order is free.
+static int leading_input(const struct gg_formula * f, int i) {
+    const struct gg_term * t = &f->terms[i];
+    return (t->map == GG_MAP_ADD || t->map == GG_MAP_MUL) && is_term(t->inputs[1], i - 1);
+}
+
+// Reports whether the value of a term is needed when it is no longer in the registers.
+static bool is_needed_later(const struct gg_formula * f, int term) {
+    for (int i = term + 1; i < f->n_terms; i++) {
+        for (int k = 0; k < f->terms[i].n_inputs; k++) {
+            if (is_term(f->terms[i].inputs[k], term) && (i > term + 1 || k != leading_input(f, i))) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void emit_input(struct machine * m, enum gg_map map, const struct gg_term * t, int k) {
+    if (t->inputs[k].tensor != NULL) {
+        emit_reading(m, map, t->inputs[k].tensor, t->ne);
+    } else {
+        emit(m, map, m->held[t->inputs[k].term], false);
+    }
+}
+
+static void compile(struct machine * m, const struct gg_formula * f) {
+    m->end         = m->code;
+    m->streams_end = m->streams;
+    for (int i = 0; i < f->n_terms; i++) {
+        const struct gg_term * t       = &f->terms[i];
+        const int              leading = leading_input(f, i);
+        if (!is_term(t->inputs[leading], i - 1)) {
+            emit_input(m, GG_MAP_COPY, t, leading);
+        }
+        if (t->n_inputs == 2) {
+            emit_input(m, t->map, t, 1 - leading);
+        } else if (t->map != GG_MAP_COPY) {
+            emit(m, t->map, t->constants, false);
+        }
+        if (is_needed_later(f, i)) {
+            emit(m, GG_STORE, m->held[i], false);
+        }
+    }
+    emit_result(m);
+}
+
+// Points the instructions at element first, and returns how many of the next n elements they can then go through.
+static int64_t point(struct machine * m, int64_t first, int64_t n) {
+    for (struct stream * s = m->streams; s < m->streams_end; s++) {
+        if (s->packed != NULL) {
+            s->user->operand = s->packed + first;
+        } else if (s->transfer != NULL) {
+            n = gg_min(n, BUFFER_FLOATS);
+        } else {
+            const struct gg_run run = gg_run_at(&s->walk, GG_WALK_A, first);
+            s->user->operand        = run.data;
+            n                       = gg_min(n, run.length);
+        }
+    }
+    return n;
+}
+
+static void transfer(const struct stream * s, struct gg_span elements) {
+    if (s->transfer != NULL) {
+        gg_walk_span(&s->walk, s->transfer, elements);
+    }
+}
+
+void gg_evaluate(const struct gg_team * team, const struct gg_formula * formula, const struct ggml_tensor * result, struct gg_runs runs) {
+    const struct gg_formula_loops * loops = GG_FOR_LEVEL(gg_formula_loops, team->level);
+
+    struct machine m;
+    m.team   = team;
+    m.result = result;
+    compile(&m, formula);
+    for (; runs.count > 0; runs.count--, runs.first += runs.step) {
+        for (int64_t at = runs.first, end = at + runs.length, n; at < end; at += n) {
+            n = point(&m, at, end - at);
+            for (const struct stream * s = m.streams; s < m.streams_end - 1; s++) {
+                transfer(s, (struct gg_span){ at, at + n });
+            }
+            loops->run(m.code, m.end, n);
+            transfer(m.streams_end - 1, (struct gg_span){ at, at + n });
+        }
+    }
+}

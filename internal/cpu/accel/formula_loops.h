@@ -1,0 +1,50 @@
+// Runs the instructions of formula.h, at the level whose float layer was included before it.
+#include "formula.h"
+#include "loops_math.h"
+
+// The elements that are left after the whole tiles go in short ones.
+enum { TILE_VECS = 8, SHORT_TILE_VECS = 2 };
+
+_Static_assert(TILE_VECS * LANES <= GG_TILE_FLOATS, "a value that is held for later has room");
+
+// Runs the statements for each vector a of the tile, which they know as here in the operand.
+#define EACH_OF_TILE(...)                                                                                             \
+    UNROLLED for (int v = 0; v < vecs; v++) {                                                                         \
+        const struct lanes here = { v * LANES, vecs == TILE_VECS ? LANES : gg_max(0, gg_min(LANES, n - v * LANES)) }; \
+        const vec          a    = value[v];                                                                           \
+        (void) here, (void) a;                                                                                        \
+        __VA_ARGS__;                                                                                                  \
+    }                                                                                                                 \
+    break;
+
+#define UNARY(name, result)        case GG_MAP_##name: EACH_OF_TILE(value[v] = result)
+#define BINARY(name, result)       case GG_MAP_##name: EACH_OF_TILE(const vec b = get(here, operand); value[v] = result)
+#define WITH_SCALAR(name, result)  case GG_MAP_##name: EACH_OF_TILE(const vec b = splat(operand[0]); value[v] = result)
+#define WITH_SCALARS(name, result) case GG_MAP_##name: EACH_OF_TILE(const vec b = splat(operand[0]), c = splat(operand[1]); value[v] = result)
+
+// Computes the tile that begins at element at, where n elements are left.
+INLINE void run_tile(const int vecs, const struct gg_instruction * i, const struct gg_instruction * end, int64_t at, int64_t n) {
+    vec value[TILE_VECS] = { 0 };
+    for (; i < end; i++) {
+        float * const operand = i->operand + (at & i->moves);
+        switch (i->op) {
+            GG_FUNCTIONS(UNARY, BINARY, WITH_SCALAR, WITH_SCALARS)
+            BINARY(COPY, b)
+            WITH_SCALAR(FILL, b)
+        case GG_STORE:
+            EACH_OF_TILE(put(here, operand, a))
+        }
+    }
+}
+
+LOOP void run(const struct gg_instruction * code, const struct gg_instruction * end, int64_t n) {
+    int64_t at = 0;
+    for (; at + TILE_VECS * LANES <= n; at += TILE_VECS * LANES) {
+        run_tile(TILE_VECS, code, end, at, n - at);
+    }
+    for (; at < n; at += SHORT_TILE_VECS * LANES) {
+        run_tile(SHORT_TILE_VECS, code, end, at, n - at);
+    }
+}
+
+const struct gg_formula_loops AT_LEVEL(gg_formula_loops) = { run };
