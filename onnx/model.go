@@ -125,7 +125,7 @@ func runWith[R any](ctx context.Context, m *Model, inputs map[string]*Value,
 // acquire returns the engine, which stays until the caller has called m.running.Done.
 func (m *Model) acquire() (*engine.Engine, error) {
 	if m == nil {
-		return nil, fault.New(fault.ErrFreed, "the model is nil")
+		return nil, fault.Invalid(fault.ErrFreed, "the model is nil")
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -44,7 +44,7 @@ type Element interface {
 // freeing, and never changes, so an output can be given to any number of later runs.
 type Value struct{ array *array.Array }
 
-var errNilValue = fault.New(fault.ErrFreed, "the value is nil")
+var errNilValue = fault.Invalid(fault.ErrFreed, "the value is nil")
 
 func (v *Value) isNil() bool { return v == nil || v.array == nil }
 

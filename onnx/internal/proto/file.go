@@ -23,11 +23,6 @@ func ReadTensor(path string) (*array.Array, error) {
 	return supported(readFile(path, (*decoder).tensor))
 }
 
-// ParseTensor reads a serialized TensorProto. It keeps no part of data.
-func ParseTensor(data []byte) (*array.Array, error) {
-	return supported(decode(bytes.NewReader(data), int64(len(data)), nil, (*decoder).tensor))
-}
-
 func supported(t Tensor, err error) (*array.Array, error) {
 	if err == nil && t.Array.Type().Size() == 0 {
 		return nil, fault.New(fault.ErrUnsupported, "tensors of %v", t.Array.Type())
