@@ -56,12 +56,12 @@ func FuzzLoad(f *testing.F) {
 var awkward = []int{0, 0, 1, 1, 2, 3, 7, -1, -2, -9, 1 << 39, math.MaxInt64, math.MinInt64}
 
 // damage changes an attribute or an input of a trial, or its operator.
-func damage(r *rand.Rand, t *trial, operators []string) {
+func damage(r *rand.Rand, t *trial, operators []plain.Operator) {
 	number := func() int { return awkward[r.IntN(len(awkward))] }
 	n := &t.Nodes[0]
 	switch kind := r.IntN(8); {
 	case kind == 0:
-		n.Op, n.Attributes, t.Opset = operators[r.IntN(len(operators))], nil, 6+r.IntN(21)
+		n.Op, n.Attributes, t.Opset = operators[r.IntN(len(operators))].Name, nil, 6+r.IntN(21)
 	case kind < 3 && len(n.Attributes) > 0:
 		name := slices.Sorted(maps.Keys(n.Attributes))[r.IntN(len(n.Attributes))]
 		switch v := n.Attributes[name].(type) {
@@ -102,7 +102,7 @@ func damageValue(r *rand.Rand, v *onnx.Value, number func() int) *onnx.Value {
 
 // FuzzOperators gives operators operands and attributes that are nearly right.
 func FuzzOperators(f *testing.F) {
-	all, operators := readRecorded(f), slices.Sorted(maps.Keys(plain.Operators()))
+	all, operators := readRecorded(f), plain.Operators()
 	for seed := range uint64(20) {
 		f.Add(seed)
 	}

@@ -95,7 +95,11 @@ func (m *Model) Run(ctx context.Context, inputs map[string]*Value) (map[string]*
 	}
 	outputs := make(map[string]*Value, len(results))
 	for i, a := range results {
-		outputs[m.summary.Outputs[i].Name] = &Value{a}
+		name := m.summary.Outputs[i].Name
+		if a.Type() == array.Sequence {
+			return nil, failed("Run", fault.New(fault.ErrUnsupported, "output %q is a sequence", name))
+		}
+		outputs[name] = &Value{a}
 	}
 	return outputs, nil
 }
@@ -110,7 +114,7 @@ func runWith[R any](ctx context.Context, m *Model, inputs map[string]*Value,
 	}
 	defer m.running.Done()
 	if ctx == nil {
-		return none, fault.New(fault.ErrFreed, "the context is nil")
+		return none, fault.Invalid(fault.ErrFreed, "the context is nil")
 	}
 	if err := ctx.Err(); err != nil {
 		return none, err

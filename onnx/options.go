@@ -41,7 +41,7 @@ func settingsOf(opts []Option) (settings, error) {
 	s := settings{Settings: engine.Settings{Device: "auto"}, shapes: map[string][]int{}}
 	for _, opt := range opts {
 		if opt == nil {
-			return s, fault.New(fault.ErrFreed, "an option is nil")
+			return s, fault.Invalid(fault.ErrFreed, "an option is nil")
 		}
 		opt(&s)
 	}

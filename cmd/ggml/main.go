@@ -64,6 +64,6 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
 	})
-	root.AddCommand(newInfoCommand(), newTrainCommand(), newPredictCommand(), ggufCommand(), quantizeCommand())
+	root.AddCommand(newInfoCommand(), newTrainCommand(), newPredictCommand(), ggufCommand(), quantizeCommand(), onnxCommand())
 	return root
 }

@@ -53,7 +53,7 @@ func TestExportsAreThoseOfGgmlR(t *testing.T) {
 
 func TestEveryExportHasASymbolThatExistsOrAReason(t *testing.T) {
 	exists := map[string]bool{}
-	for _, dir := range []string{".", "ag", "gguf", "nn"} {
+	for _, dir := range []string{".", "ag", "gguf", "nn", "onnx"} {
 		addSymbols(t, exists, filepath.Join(testenv.Root(t), dir))
 	}
 	for _, e := range exports() {
@@ -61,7 +61,7 @@ func TestEveryExportHasASymbolThatExistsOrAReason(t *testing.T) {
 			assert.True(t, exists[symbol], "%s maps to %s, which does not exist", e.name, symbol)
 		}
 		if len(e.symbols) == 0 {
-			assert.Regexp(t, "^(R-specific|ONNX|Would bypass validation|Always fails)", e.note, "%s has no symbol", e.name)
+			assert.Regexp(t, "^(R-specific|Would bypass validation|Always fails)", e.note, "%s has no symbol", e.name)
 		}
 	}
 }

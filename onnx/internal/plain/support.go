@@ -65,13 +65,24 @@ func Missing(g *ir.Graph) ([]string, error) {
 	return nil, malformed
 }
 
-// Operators returns the first opset from which each operator is supported.
-func Operators() map[string]int {
-	since := make(map[string]int, len(definitions))
-	for name, def := range definitions {
-		since[name] = def.since
+// Operator says how far one is supported.
+type Operator struct {
+	Name  string
+	Since int    // the first opset
+	Takes string // as its first operand
+}
+
+// Operators lists them all, by name.
+func Operators() (list []Operator) {
+	for _, name := range slices.Sorted(maps.Keys(definitions)) {
+		def := definitions[name]
+		op := Operator{name, def.since, def.types.String()}
+		if def.most == 0 {
+			op.Takes = "none"
+		}
+		list = append(list, op)
 	}
-	return since
+	return list
 }
 
 // definition is a row of the table of operators.

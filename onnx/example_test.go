@@ -1,0 +1,55 @@
+package onnx_test
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"log"
+
+	"github.com/ggml/ggml/onnx"
+)
+
+func Example() {
+	model, err := onnx.Load("testdata/xor.onnx")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer model.Free()
+
+	x, err := onnx.NewValue([]float32{0, 0, 0, 1, 1, 0, 1, 1}, 4, 2)
+	if err != nil {
+		log.Fatal(err)
+	}
+	outputs, err := model.Run(context.Background(), map[string]*onnx.Value{"x": x})
+	if err != nil {
+		log.Fatal(err)
+	}
+	y, err := onnx.Data[float32](outputs["y"])
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(outputs["y"].Shape(), y)
+	// Output: [4 1] [0 1 1 0]
+}
+
+//go:embed testdata/xor.onnx
+var embedded []byte
+
+func ExampleLoadBytes() {
+	model, err := onnx.LoadBytes(embedded, onnx.Device("cpu"), onnx.Threads(1))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer model.Free()
+	fmt.Println(model.Inputs(), model.Outputs())
+	// Output: [x float32[batch 2]] [y float32[batch 1]]
+}
+
+func ExampleInspect() {
+	summary, err := onnx.Inspect("testdata/xor.onnx")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(summary.Opsets, summary.Operators, summary.Unsupported)
+	// Output: map[ai.onnx:20] map[Gemm:1 MatMul:1 Relu:1] []
+}
