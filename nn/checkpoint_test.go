@@ -218,3 +218,19 @@ func FuzzUnmarshalModel(f *testing.F) {
 		}
 	})
 }
+
+// testdata/version1-unfinished.gguf was written by the first release, cancelled halfway through the third epoch
+// of this run. Never write it again. The figures are those with which that release finished the run.
+func TestVersion1CheckpointResumesWithinAnEpoch(t *testing.T) {
+	x, y := make([]float32, 40*3), make([]int, 40)
+	for i := range x {
+		x[i], y[i/3] = float32(i*7%11)/5-1, i/3%3
+	}
+	m := load(t, "testdata/version1-unfinished.gguf")
+	history, err := m.Fit(t.Context(), nn.Values(x), nn.Labels(y),
+		nn.Epochs(4), nn.BatchSize(8), nn.ValidationSplit(0.2), nn.CosineDecay(4, 0), nn.Resume())
+	require.NoError(t, err)
+	ref.Near(t, []float64{1.304449, 1.207347, 0.34375, 1.180118},
+		[]float64{history[1].Train.Loss, history[2].Train.Loss, history[2].Train.Accuracy, history[3].Validation.Loss})
+	ref.Near(t, []float64{0.468970, 0.157087, 0.373943}, predictions(t, m, nn.Values([]float32{1, 0, -1})))
+}
