@@ -104,15 +104,28 @@ func siluBackRule(p *pullback, i int) *Tensor {
 	return p.Mul(p.Mul(curve, p.in(0)), p.g())
 }
 
-// geluBack returns g times the derivative of x*sigmoid(z), where z is the
-// cubic of the tanh approximation.
+// saturated limits x to where the slope of every kind of GELU is 0 or 1 already. A factor
+// made from it stays finite, so that its product with a gate's vanished slope is 0.
+func (c *Context) saturated(x *Tensor) *Tensor { return c.Clamp(c.contiguous(x), -64, 64) }
+
+// sigmoidGateBack returns g times the derivative of x*sigmoid(z), given z and x times its derivative.
+func (c *Context) sigmoidGateBack(g, z, xdz *Tensor) *Tensor {
+	s := c.Sigmoid(z)
+	return c.Mul(g, c.Mul(c.ScaleBias(c.Mul(xdz, c.oneMinus(s)), 1, 1), s))
+}
+
+// geluBack is for the tanh approximation, whose z is a cubic.
 func (c *Context) geluBack(g, x *Tensor) *Tensor {
 	const linear = 2 * math.Sqrt2 / math.SqrtPi
 	const cubic = linear * 0.044715
-	square := c.Sqr(x)
-	s := c.Sigmoid(c.Mul(c.ScaleBias(square, cubic, linear), x))
-	xdz := c.Mul(c.ScaleBias(square, 3*cubic, linear), x)
-	return c.Mul(g, c.Mul(c.ScaleBias(c.Mul(xdz, c.oneMinus(s)), 1, 1), s))
+	near := c.saturated(x)
+	square := c.Sqr(near)
+	return c.sigmoidGateBack(g, c.Mul(c.ScaleBias(square, cubic, linear), x), c.Mul(c.ScaleBias(square, 3*cubic, linear), near))
+}
+
+func (c *Context) geluQuickBack(g, x *Tensor) *Tensor {
+	z := c.Scale(c.contiguous(x), 1.702)
+	return c.sigmoidGateBack(g, z, c.saturated(z))
 }
 
 // geluErfBack returns g times cdf(x) + x*pdf(x) of the normal distribution.
@@ -127,7 +140,7 @@ func (c *Context) geluErfBack(g, x *Tensor) *Tensor {
 		tailByPDF = c.Div(c.ScaleBias(tailByPDF, 1, b), u)
 	}
 	pdf := c.Exp(c.ScaleBias(c.Sqr(x), -0.5, -float32(math.Log(2*math.Pi))/2))
-	return c.Mul(g, c.Add(c.Mul(c.Sub(x, c.Mul(tailByPDF, sign)), pdf), positive))
+	return c.Mul(g, c.Add(c.Mul(c.Sub(c.saturated(x), c.Mul(tailByPDF, sign)), pdf), positive))
 }
 
 // A gate is the activation of a gated linear unit.
@@ -145,7 +158,7 @@ func gateOf(op GluOp) gate {
 	case GluOpGegluErf:
 		return gate{(*Context).GeluErf, (*Context).geluErfBack}
 	case GluOpGegluQuick:
-		return gate{(*Context).GeluQuick, func(c *Context, g, x *Tensor) *Tensor { return c.SiluBack(g, c.Scale(c.contiguous(x), 1.702)) }}
+		return gate{(*Context).GeluQuick, (*Context).geluQuickBack}
 	default:
 		return gate{(*Context).Silu, (*Context).SiluBack}
 	}

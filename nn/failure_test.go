@@ -342,3 +342,33 @@ func TestHistoryAsJSONAndModelAsText(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, summary, fmt.Sprintln(m))
 }
+
+func TestLossesAndMetricsAtExtremes(t *testing.T) {
+	softplus := func(z float64) float64 { return max(z, 0) + math.Log1p(math.Exp(-math.Abs(z))) }
+	losses := map[nn.Loss]func(a, b float64) float64{ // of the outputs a and b, for the targets 1 and 0
+		nn.CrossEntropy:       func(a, b float64) float64 { return softplus(b - a) },
+		nn.BinaryCrossEntropy: func(a, b float64) float64 { return (softplus(-a) + softplus(b)) / 2 },
+		nn.MSE:                func(a, b float64) float64 { return ((a-1)*(a-1) + b*b) / 2 },
+		nn.MAE:                func(a, b float64) float64 { return (math.Abs(a-1) + math.Abs(b)) / 2 },
+	}
+	values := []float64{math.NaN(), math.Inf(1), math.Inf(-1), 0, math.Copysign(0, -1), 1e20, -1e20, 0.5}
+	for loss, want := range losses {
+		m := compile(t, nn.Sequential(nn.Shape{2}, nn.Flatten()), loss, nn.MetricMAE, nn.MetricRMSE)
+		for _, a := range values {
+			for _, b := range values {
+				got, err := m.Evaluate(t.Context(), nn.Values([]float64{a, b}), nn.Values([]int{1, 0}))
+				if !(math.Abs(a)+math.Abs(b)+want(a, b) <= math.MaxFloat32) {
+					assert.ErrorContains(t, err, "sample 0", "%s of %v, %v", loss, a, b)
+					continue
+				}
+				require.NoError(t, err)
+				assert.InEpsilon(t, 1+want(a, b), 1+got.Loss, 1e-5, "%s of %v, %v", loss, a, b)
+				assert.InEpsilon(t, losses[nn.MAE](a, b), got.Figure("mae"), 1e-5)
+				assert.InDelta(t, 1/math.Sqrt(float64(float32(losses[nn.MSE](a, b)))), 1/got.Figure("rmse"), 1e-5)
+				if loss == nn.CrossEntropy {
+					assert.Equal(t, a >= b, got.Accuracy == 1, "%v, %v", a, b)
+				}
+			}
+		}
+	}
+}

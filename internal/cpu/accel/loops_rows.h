@@ -86,7 +86,11 @@ LOOP float cross_entropy(const float * logits, const float * labels, int64_t n) 
     const float log_sum = logf(value_of(t));
 
     struct total loss = { 0 };
-    EACH_VECTOR(n, add_to(&loss, padded(here, (log_sum - (get(here, logits) - top)) * get(here, labels), 0)));
+    EACH_VECTOR(n, {
+        // A class without a label adds nothing, even if its logit is -Inf. A NaN passes the minimum.
+        const vec label = get(here, labels), surprise = log_sum - (get(here, logits) - top);
+        add_to(&loss, padded(here, choose(at_most(magnitude(label), splat(0)), min(splat(FLT_MAX), surprise), surprise) * label, 0));
+    });
     return value_of(loss);
 }
 

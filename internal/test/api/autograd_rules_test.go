@@ -27,6 +27,7 @@ func unaryGradCase(name string, op func(*ggml.Context, *ggml.Tensor) *ggml.Tenso
 func elementwiseGradCases() []gradCase {
 	type C = ggml.Context
 	hardsigmoid := func(x float64) float64 { return min(max((x+3)/6, 0), 1) }
+	sign := func(x float64) float64 { return min(max(x*math.MaxFloat64, -1), 1) }
 	elu := func(x float64) float64 { return max(x, 0) + math.Expm1(min(x, 0)) }
 	leaky := func(slope float32, inplace bool) gradCase {
 		return unaryGradCase(fmt.Sprint("LeakyRelu ", slope, inplace),
@@ -50,14 +51,14 @@ func elementwiseGradCases() []gradCase {
 		unaryGradCase("Gelu", (*C).Gelu, ref64.Gelu).rough(),
 		unaryGradCase("GeluQuick", (*C).GeluQuick, ref64.GeluQuick).rough(),
 		unaryGradCase("GeluErf", (*C).GeluErf, ref64.GeluErf),
-		unaryGradCase("Softplus", (*C).Softplus, func(x float64) float64 { return math.Log1p(math.Exp(x)) }),
+		unaryGradCase("Softplus", (*C).Softplus, func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }),
 		unaryGradCase("Hardsigmoid", (*C).Hardsigmoid, hardsigmoid),
 		unaryGradCase("Hardswish", (*C).Hardswish, func(x float64) float64 { return x * hardsigmoid(x) }),
-		unaryGradCase("Floor", (*C).Floor, math.Floor),
-		unaryGradCase("Ceil", (*C).Ceil, math.Ceil),
-		unaryGradCase("Round", (*C).Round, math.Round),
-		unaryGradCase("Sgn", (*C).Sgn, func(x float64) float64 { return math.Copysign(1, x) }),
-		unaryGradCase("Step", (*C).Step, func(x float64) float64 { return max(math.Copysign(1, x), 0) }),
+		unaryGradCase("Floor", (*C).Floor, math.Floor).inSteps(),
+		unaryGradCase("Ceil", (*C).Ceil, math.Ceil).inSteps(),
+		unaryGradCase("Round", (*C).Round, math.Round).inSteps(),
+		unaryGradCase("Sgn", (*C).Sgn, sign),
+		unaryGradCase("Step", (*C).Step, func(x float64) float64 { return max(sign(x), 0) }),
 		unaryGradCase("ReluInplace", (*C).ReluInplace, ref64.Relu),
 		unaryGradCase("TanhInplace", (*C).TanhInplace, math.Tanh),
 		unaryGradCase("SigmoidInplace", (*C).SigmoidInplace, ref64.Sigmoid),
@@ -110,7 +111,9 @@ func gluGradCases() []gradCase {
 				return a.Zip(b, func(x, y float64) float64 { return ref64.Silu(1.5*min(x, 1)) / 1.5 * (min(max(y, -1), 1) + 1) })
 			}),
 		wholeGradCase("Glu SwigluOai", []int{4}, func(c *C, x *T) *T { return c.Glu(x, ggml.GluOpSwigluOai, true) }, func(x ref64.T) ref64.T {
-			return ref64.New(ref64.Shape(2), func(i ref64.Index) float64 { return ref64.GeluQuick(x.Data[2+i[0]]) * (x.Data[i[0]] + 1) })
+			return ref64.New(ref64.Shape(2), func(i ref64.Index) float64 {
+				return ref64.GeluQuick(min(x.Data[2+i[0]], 7)) * (min(max(x.Data[i[0]], -7), 7) + 1)
+			})
 		}),
 		wholeGradCase("Swiglu", []int{4}, (*C).Swiglu, func(x ref64.T) ref64.T {
 			return ref64.New(ref64.Shape(2), func(i ref64.Index) float64 { return ref64.Silu(x.Data[i[0]]) * x.Data[2+i[0]] })
@@ -234,7 +237,7 @@ func productGradCases() []gradCase {
 				return c.Transpose(c.MulMat(c.Permute(a, 0, 2, 1, 3), c.Permute(b, 0, 2, 1, 3)))
 			},
 			func(a, b ref64.T) ref64.T { return a.Permute(swap).MulMat(b.Permute(swap)).Transpose() }),
-		wholeGradCase("self-attention", []int{4, 3, 2}, func(c *C, x *T) *T { return c.FlashAttnExt(x, x, x, nil, 0.5, 0, 0) },
+		wholeGradCase("FlashAttnExt of one tensor", []int{4, 3, 2}, func(c *C, x *T) *T { return c.FlashAttnExt(x, x, x, nil, 0.5, 0, 0) },
 			func(x ref64.T) ref64.T {
 				return x.Transpose().MulMat(x.MulMat(x).Affine(0.5, 0).SoftMax()).Permute(swap)
 			}),
@@ -255,8 +258,13 @@ func attentionGradCase(past int, maxBias, softcap float64) gradCase {
 			if softcap > 0 {
 				scores = scores.Map(func(s float64) float64 { return softcap * math.Tanh(s/softcap) })
 			}
-			weights := scores.Add(ref64.New(scores.Ne, mask.At).Mul(ref64.AlibiSlopes(6, maxBias))).Map(math.Exp)
-			weights = weights.Div(weights.SumRows().Affine(1, 1e-300))
+			weights := scores.Add(ref64.New(scores.Ne, mask.At).Mul(ref64.AlibiSlopes(6, maxBias))).SoftMax()
+			weights = weights.Zip(mask.Map(math.Exp).SumRows(), func(weight, visible float64) float64 {
+				if visible == 0 {
+					return 0
+				}
+				return weight
+			})
 			return x[2].Transpose().MulMat(weights).Permute(ref64.Index{0, 2, 1, 3})
 		},
 	}
@@ -317,7 +325,14 @@ func viewGradCases() []gradCase {
 			return ref64.New(I{3, 3, 2, 1}, func(i I) float64 { return x.AtOrZero(ref64.With(i, 1, i[1]-i[0])) })
 		}),
 		wholeGradCase("DiagMaskZero", dims, func(c *C, x *T) *T { return c.DiagMaskZero(x, 1) },
-			func(x ref64.T) ref64.T { return x.Mul(causalMask(6, 4, 1).Map(math.Exp)) }),
+			func(x ref64.T) ref64.T {
+				return x.Zip(causalMask(6, 4, 1), func(v, mask float64) float64 {
+					if mask < 0 {
+						return 0
+					}
+					return v
+				})
+			}),
 		binaryGradCase("Cpy", gradDims{{6, 2}, {3, 4}}, func(c *C, a, b *T) *T { return c.Cpy(c.Transpose(a), c.Dup(b)) },
 			func(a, _ ref64.T) ref64.T { return a.Transpose().Reshape(3, 4) }),
 		binaryGradCase("Set", part, func(c *C, a, b *T) *T { return c.Set2D(a, b, 24, 28) }, write(0)),
@@ -442,7 +457,12 @@ func imageGradCases() []gradCase {
 			binaryGradCase(fmt.Sprint("ConvTranspose1D ", s[0]), gradDims{{3, 2, 4}, {5, 4}}, func(c *C, k, x *T) *T { return c.ConvTranspose1D(k, x, s[0], 0, 1) },
 				func(k, x ref64.T) ref64.T {
 					return ref64.New(ref64.Shape(4*s[0]+3, 2), func(i ref64.Index) float64 {
-						return ref64.New(x.Ne, func(j ref64.Index) float64 { return x.At(j) * k.AtOrZero(ref64.Index{i[0] - j[0]*s[0], i[1], j[1]}) }).Total()
+						return ref64.New(x.Ne, func(j ref64.Index) float64 {
+							if tap := (ref64.Index{i[0] - j[0]*s[0], i[1], j[1]}); k.Inside(tap) {
+								return x.At(j) * k.At(tap)
+							}
+							return 0
+						}).Total()
 					})
 				}),
 			pool2D(ggml.OpPoolMax, slices.Max).firstOrder(), pool2D(ggml.OpPoolAvg, func(v []float64) float64 { return total(v) / 6 }),

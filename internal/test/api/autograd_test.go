@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/ag"
 	"github.com/ggml/ggml/internal/test/ref64"
 )
 
@@ -22,10 +23,12 @@ type gradCase struct {
 
 	positive, once bool
 	half           bool // half precision takes part
+	stepwise       bool // at extremes, differences of its model are no guide to its gradient
 }
 
 func (gc gradCase) onPositives() gradCase { gc.positive = true; return gc }
 func (gc gradCase) firstOrder() gradCase  { gc.once = true; return gc }
+func (gc gradCase) inSteps() gradCase     { gc.stepwise = true; return gc }
 func (gc gradCase) rough() gradCase       { gc.half = true; return gc }
 
 // gradBuilder keeps its leaves in a context apart, so that results can be left to an allocator.
@@ -34,6 +37,7 @@ type gradBuilder struct {
 	t         *testing.T
 	leaves    *ggml.Context
 	allocator bool
+	ag        *ag.Context // of the context, for the cases that need one
 }
 
 func newGradBuilder(t *testing.T, allocator bool) *gradBuilder {
@@ -203,9 +207,13 @@ func (gc gradCase) check(t *testing.T) {
 	}
 }
 
+func ruleGradCases() []gradCase {
+	return slices.Concat(elementwiseGradCases(), gluGradCases(), rowGradCases(), productGradCases(),
+		viewGradCases(), indexGradCases(), imageGradCases())
+}
+
 func TestGradRulesAgainstFloat64(t *testing.T) {
-	for _, gc := range slices.Concat(elementwiseGradCases(), gluGradCases(), rowGradCases(), productGradCases(),
-		viewGradCases(), indexGradCases(), imageGradCases(), randomLayoutGradCases(40)) {
+	for _, gc := range slices.Concat(ruleGradCases(), randomLayoutGradCases(40)) {
 		t.Run(gc.name, gc.check)
 	}
 }

@@ -78,7 +78,10 @@ func (t T) Interpolate(dim, factor int, weight func(distance float64) float64) T
 		at := (float64(i[dim])+0.5)/float64(factor) - 0.5
 		return Sum(4, func(k int) float64 {
 			j := int(math.Floor(at)) - 1 + k
-			return weight(math.Abs(at-float64(j))) * t.At(With(i, dim, min(max(j, 0), t.Ne[dim]-1)))
+			if w := weight(math.Abs(at - float64(j))); w != 0 {
+				return w * t.At(With(i, dim, min(max(j, 0), t.Ne[dim]-1)))
+			}
+			return 0
 		})
 	})
 }

@@ -186,7 +186,18 @@ func (t T) MulMat(u T) T {
 }
 
 // SoftMax normalises the exponentials of each row.
-func (t T) SoftMax() T { return t.Map(math.Exp).Div(t.Map(math.Exp).SumRows()) }
+func (t T) SoftMax() T { return t.logSoftMax().Map(math.Exp) }
+
+func (t T) logSoftMax() T {
+	shifted := t.Clone()
+	for row := range slices.Chunk(shifted.Data, t.Ne[0]) {
+		top := slices.Max(row)
+		for k := range row {
+			row[k] -= top
+		}
+	}
+	return shifted.Sub(shifted.Map(math.Exp).SumRows().Map(math.Log))
+}
 
 // RMSNorm divides each row by its root mean square.
 func (t T) RMSNorm(eps float64) T { return t.Div(t.Mul(t).Mean().Affine(1, eps).Map(math.Sqrt)) }
@@ -195,8 +206,15 @@ func (t T) RMSNorm(eps float64) T { return t.Div(t.Mul(t).Mean().Affine(1, eps).
 func (t T) Norm(eps float64) T { return t.Sub(t.Mean()).RMSNorm(eps) }
 
 // CrossEntropy returns the mean over rows of -sum(labels * log(softmax(t))).
+// A class whose label is 0 adds nothing, even if it is impossible.
 func (t T) CrossEntropy(labels T) T {
-	return Scalar(-t.SoftMax().Map(math.Log).Mul(labels).Total() * float64(t.Ne[0]) / float64(len(t.Data)))
+	terms := t.logSoftMax().Zip(labels, func(log, label float64) float64 {
+		if label == 0 && math.IsInf(log, -1) {
+			return 0
+		}
+		return log * label
+	})
+	return Scalar(-terms.Total() * float64(t.Ne[0]) / float64(len(t.Data)))
 }
 
 // Gradient differentiates f by each element of x, by central differences.
