@@ -3,6 +3,7 @@ package ggml
 import (
 	"cmp"
 	"math"
+	"math/cmplx"
 	"slices"
 	"testing"
 
@@ -294,6 +295,59 @@ func TestAcceleratedSoftMax(t *testing.T) {
 			return r.value()
 		})
 		r.expect(r.SoftMaxExt(r.Cont(a), mask, 0.5, 0), x.zip(r.read(mask), func(x, m float64) float64 { return x/2 + m }).mapRows(exactSoftMax))
+
+		slopes, m := [][]float64{{0x1p-8}, {0x1p-4, 0x1p-8}, {0x1p-4, 0x1p-8, 0x1p-2}}[ne[2]-1], r.read(mask) // as in the ALiBi paper
+		biased := newGrid(ne, func(i [4]int) float64 { return x.at(i)/2 + slopes[i[2]]*m.at(i) })
+		r.expect(r.SoftMaxExt(r.Cont(a), mask, 0.5, 8), biased.mapRows(exactSoftMax))
+	})
+}
+
+func TestAcceleratedRope(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		ne := [4]int{2 * r.size(70), r.size(5), r.size(4), r.size(2)}
+		a, x := r.operand([]Type{TypeF32, TypeF16}[r.pick(0, 1)], ne)
+		if a.Nb()[0] != a.ElementSize() {
+			a = r.Cont(a)
+		}
+		r.limits = limits{floor: 2, tolerance: max(2e-5, precisionOf(a.Type())), plainTolerance: max(2e-6, precisionOf(a.Type()))}
+		positions, coordinates := r.NewTensor1D(TypeI32, 4*ne[2]), make([]int32, 4*ne[2])
+		for i := range coordinates {
+			coordinates[i] = int32(r.pick(-3, 30))
+		}
+		require.NoError(r.t, positions.SetI32(coordinates))
+		factors := r.leaf(TypeF32, [4]int{ne[0] / 2, 1, 1, 1}, func() float32 { return 1 + r.random.Float32() })
+		divisors, pairs, mode := r.read(factors).values, r.pick(1, ne[0]/2), []RopeType{RopeTypeNorm, RopeTypeNeox}[r.pick(0, 1)]
+		p := DefaultRopeParams()
+		p.FreqScale, p.AttnFactor = 0.5, 1.25
+
+		turned := func(direction float64) grid {
+			return x.mapRows(func(at [4]int, row []float64) []float64 {
+				for k := range pairs {
+					i, j := 2*k, 2*k+1
+					if mode == RopeTypeNeox {
+						i, j = k, k+pairs
+					}
+					angle := direction * float64(coordinates[at[2]]) / 2 * math.Pow(10000, -float64(k)/float64(pairs)) / divisors[k]
+					z := complex(row[i], row[j]) * cmplx.Rect(1.25, angle)
+					row[i], row[j] = real(z), imag(z)
+				}
+				return row
+			})
+		}
+		r.expect(r.RopeExt(a, r.View1D(positions, ne[2], 0), factors, 2*pairs, mode, p), turned(1))
+		r.expect(r.RopeExtBack(a, r.View1D(positions, ne[2], 0), factors, 2*pairs, mode, p), turned(-1))
+		if r.coin() || ne[0]%4 != 0 {
+			return
+		}
+
+		// ggml is the only definition of its sections, and of its form of YaRN.
+		const interleaved = RopeType(40)
+		r.specials, p.ExtFactor, p.NCtxOrig = true, 0.75, 256
+		sections := [4]int{r.pick(0, ne[0]/4), r.pick(0, ne[0]/4), r.pick(1, ne[0]/4), r.pick(0, ne[0]/4)}
+		r.plainTolerance = r.tolerance // a ggml with fused multiply-adds rounds the angles in another way
+		for _, mode := range []RopeType{RopeTypeMrope, RopeTypeVision, interleaved} {
+			r.expect(r.RopeMulti(a, positions, nil, ne[0]/2, sections, mode, p), x)
+		}
 	})
 }
 

@@ -57,17 +57,6 @@ static struct gg_span visible_keys(const struct head * h, struct gg_span queries
     return keys;
 }
 
-// The head's factor on the mask, which gives position biases: a geometric series over the heads up to
-// the last power of two, and for the others the odd terms of one that falls half as fast.
-static float slope_of(const struct head * h) {
-    const float max_bias = gg_float_param(h->node, 1);
-    if (max_bias <= 0) {
-        return 1;
-    }
-    const int64_t power = (int64_t) 1 << ilogb(h->q->ne[2]);
-    return exp2f(-max_bias / power * (h->i2 < power ? h->i2 + 1 : h->i2 - power + 0.5f));
-}
-
 // Needs a spare row as long as the scores.
 static void to_shares(const struct head * h, float * scores, float * spare, int64_t query, struct gg_span keys) {
     const struct gg_loops * loops = h->team->loops;
@@ -207,7 +196,7 @@ static void attention(const struct gg_team * team, const struct ggml_tensor * no
     for (int64_t job = fixed ? mine.begin : gg_claim(team); job < (fixed ? mine.end : heads * blocks);
          job = fixed ? job + 1 : gg_claim(team)) {
         struct head h = { team, node, q, node->src[1], node->src[2], node->src[3], job % q->ne[2], job % heads / q->ne[2] };
-        h.slope = slope_of(&h);
+        h.slope = gg_mask_slope(node, h.i2);
         attend(&h, gg_part(q->ne[1], team->loops->tile_cols, blocks - 1 - job / heads, blocks));
     }
 }

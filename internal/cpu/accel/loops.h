@@ -50,6 +50,9 @@ static inline struct gg_gemm gg_terms_of(struct gg_gemm g, struct gg_span terms)
     return g;
 }
 
+// Turns each pair of elements of x by its own angle. y may be x.
+typedef void (*gg_rotation)(float * y, const float * x, const float * cosines, const float * sines, int64_t pairs);
+
 // What is added to a row before its softmax.
 struct gg_softmax_mask {
     const void * data; // or NULL
@@ -57,6 +60,10 @@ struct gg_softmax_mask {
 };
 
 enum { GG_GEMM_BYTES = 576 << 10, GG_COLUMN_BAND = 8 };
+
+// Returns a head's factor on the mask of a SOFT_MAX or FLASH_ATTN_EXT node, which gives position biases: a geometric
+// series over the heads up to the last power of two, and for the others the odd terms of one that falls half as fast.
+float gg_mask_slope(const struct ggml_tensor * node, int64_t head);
 
 struct gg_loops {
     // The rows that gemm computes in one pass over b, and the shape of its register tile.
@@ -88,6 +95,9 @@ struct gg_loops {
     void (*rms_norm_back)(float * dx, const float * dy, const float * x, float eps, int64_t n);
     void (*adamw)(float * w, const float * grad, float * m, float * v, const float * params, int64_t n);
     void (*sgd)(float * w, const float * grad, const float * params, int64_t n);
+
+    // The two elements that turn together are half the row apart, or neighbours.
+    gg_rotation rotate_halves, rotate_pairs;
 
     // These compute a part of the node of custom_op.h that has the same name.
     void (*dropout)(float * y, const float * x, uint32_t seed, float rate, struct gg_span elements);

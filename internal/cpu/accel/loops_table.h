@@ -4,6 +4,7 @@
 #include "loops_gemm.h"
 #include "loops_map.h"
 #include "loops_planes.h"
+#include "loops_rope.h"
 #include "loops_rows.h"
 #include "loops_sparse.h"
 
@@ -26,6 +27,8 @@ const struct gg_loops AT_LEVEL(gg_loops) = {
     .norm          = norm,
     .rms_norm      = rms_norm,
     .rms_norm_back = rms_norm_back,
+    .rotate_halves = rotate_halves,
+    .rotate_pairs  = rotate_pairs,
     .adamw         = adamw,
     .sgd           = sgd,
     .dropout       = dropout,

@@ -40,6 +40,9 @@ static struct gg_plan plan_vector_op(const struct ggml_tensor * node, enum gg_le
     case GGML_OP_RMS_NORM:
     case GGML_OP_RMS_NORM_BACK:
         return gg_plan_rows(node);
+    case GGML_OP_ROPE:
+    case GGML_OP_ROPE_BACK:
+        return gg_plan_rope(node);
     case GGML_OP_FLASH_ATTN_EXT:
         return gg_plan_attention(node, level);
     case GGML_OP_GET_ROWS:

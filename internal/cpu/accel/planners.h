@@ -21,6 +21,7 @@ struct gg_plan gg_plan_rows(const struct ggml_tensor * node);
 struct gg_plan gg_plan_map(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_copy(const struct ggml_tensor * node);
 struct gg_plan gg_plan_concat(const struct ggml_tensor * node);
+struct gg_plan gg_plan_rope(const struct ggml_tensor * node);
 struct gg_plan gg_plan_im2col(const struct ggml_tensor * node);
 struct gg_plan gg_plan_attention(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_get_rows(const struct ggml_tensor * node, enum gg_level level);

@@ -1,4 +1,6 @@
 // Ops that work on whole F32 rows: softmax, cross-entropy, the norms, and their gradients.
+#include <math.h>
+
 #include "planners.h"
 #include "walk.h"
 
@@ -19,6 +21,33 @@ static inline void each_row(const struct gg_team * team, const struct ggml_tenso
     }
 }
 
+float gg_mask_slope(const struct ggml_tensor * node, int64_t head) {
+    const float max_bias = gg_float_param(node, 1);
+    if (max_bias <= 0) {
+        return 1;
+    }
+    const int64_t power = (int64_t) 1 << ilogb(node->src[0]->ne[2]);
+    return exp2f(-max_bias / power * (head < power ? head + 1 : head - power + 0.5f));
+}
+
+// Returns the row of a SOFT_MAX node's mask. One that has a slope is scaled into the thread's scratch.
+static struct gg_softmax_mask mask_row(const struct gg_team * team, const struct ggml_tensor * node, int64_t i1, int64_t i2, int64_t i3) {
+    const struct ggml_tensor * all = node->src[1];
+    if (all == NULL) {
+        return (struct gg_softmax_mask){ 0 };
+    }
+    const struct gg_softmax_mask mask  = { gg_row(all, i1, i2 % all->ne[2], i3 % all->ne[3]), all->type == GGML_TYPE_F16 };
+    const float                  slope = gg_mask_slope(node, i2);
+    if (slope == 1) {
+        return mask;
+    }
+    if (mask.f16) {
+        team->loops->maps[GG_MAP_FROM_F16](team->own, mask.data, NULL, node->ne[0]);
+    }
+    team->loops->maps[GG_MAP_MUL_SCALAR](team->own, mask.f16 ? team->own : mask.data, &slope, node->ne[0]);
+    return (struct gg_softmax_mask){ team->own };
+}
+
 static void result_row(const struct gg_team * team, const struct ggml_tensor * node, int64_t i1, int64_t i2, int64_t i3) {
     const struct gg_loops *    loops  = team->loops;
     const struct ggml_tensor * second = node->src[1];
@@ -28,14 +57,9 @@ static void result_row(const struct gg_team * team, const struct ggml_tensor * n
     const float   param = gg_float_param(node, 0);
     const int64_t n     = node->ne[0];
     switch (node->op) {
-    case GGML_OP_SOFT_MAX: {
-        struct gg_softmax_mask mask = { 0 };
-        if (second != NULL) {
-            mask = (struct gg_softmax_mask){ gg_row(second, i1, i2 % second->ne[2], i3 % second->ne[3]), second->type == GGML_TYPE_F16 };
-        }
-        loops->soft_max(y, x, mask, param, n);
+    case GGML_OP_SOFT_MAX:
+        loops->soft_max(y, x, mask_row(team, node, i1, i2, i3), param, n);
         break;
-    }
     case GGML_OP_SOFT_MAX_BACK:
         loops->soft_max_back(y, x, gg_row(second, i1, i2, i3), param, n);
         break;
@@ -74,11 +98,10 @@ static bool has_f32_rows(const struct ggml_tensor * t) {
     return t == NULL || (t->type == GGML_TYPE_F32 && t->nb[0] == sizeof(float));
 }
 
-// Position biases and attention sinks are left to ggml.
+// Attention sinks are left to ggml.
 static bool is_plain_soft_max(const struct ggml_tensor * node) {
     const struct ggml_tensor * mask = node->src[1];
-    return gg_float_param(node, 1) == 0 && node->src[2] == NULL &&
-           (has_f32_rows(mask) || (mask->type == GGML_TYPE_F16 && mask->nb[0] == sizeof(ggml_fp16_t)));
+    return node->src[2] == NULL && (has_f32_rows(mask) || (mask->type == GGML_TYPE_F16 && mask->nb[0] == sizeof(ggml_fp16_t)));
 }
 
 struct gg_plan gg_plan_rows(const struct ggml_tensor * node) {
@@ -89,6 +112,8 @@ struct gg_plan gg_plan_rows(const struct ggml_tensor * node) {
     switch (node->op) {
     case GGML_OP_CROSS_ENTROPY_LOSS:
         return (struct gg_plan){ .kernel = cross_entropy, .shared_bytes = ggml_nrows(node->src[0]) * sizeof(float) };
+    case GGML_OP_SOFT_MAX:
+        return (struct gg_plan){ .kernel = result_rows, .own_bytes = gg_float_param(node, 1) <= 0 ? 0 : node->ne[0] * sizeof(float) };
     default:
         return (struct gg_plan){ .kernel = result_rows };
     }
