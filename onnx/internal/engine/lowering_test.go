@@ -39,6 +39,7 @@ var kinds = map[string]func(s *sketch) ir.ID{
 	"slice":     drawSlice,
 	"concat":    drawConcat,
 	"gather":    drawGather,
+	"scatter":   drawScatter,
 	"pad":       drawPad,
 	"unary":     drawUnary,
 	"binary":    drawBinary,
@@ -135,6 +136,17 @@ func drawGather(s *sketch) ir.ID {
 		return s.with("Gather", attrs{"axis": int64(axis)}, s.data(shape...), s.value(draw()))
 	}
 	return s.with("Gather", attrs{"axis": int64(axis)}, s.weights(shape...), s.input(draw))
+}
+
+func drawScatter(s *sketch) ir.ID {
+	shape := s.shape(2, 5)
+	x, rows := s.data(shape...), s.Perm(shape[0])[:s.between(1, shape[0])]
+	places := s.value(array.Of(longs(rows...), len(rows), 1))
+	columns := s.value(s.integers(array.Int64, -shape[1], shape[1]-1, shape...))
+	s.output(s.op("GatherND", x, places), s.with("GatherElements", attrs{"axis": int64(1)}, x, columns))
+	s.output(s.with("ScatterElements", attrs{"axis": int64(1)}, x, columns, s.data(shape...)))
+	s.output(s.op("ReverseSequence", x, s.ints(s.list(shape[1], 1, shape[0])...)))
+	return s.op("ScatterND", x, places, s.weights(append([]int{len(rows)}, shape[1:]...)...))
 }
 
 func drawPad(s *sketch) ir.ID {
@@ -257,7 +269,7 @@ func drawConv(s *sketch) ir.ID {
 }
 
 func drawConvTranspose(s *sketch) ir.ID {
-	a, kernel, size := s.window(s.between(1, 2), true)
+	a, kernel, size := s.window(s.between(1, 3), true)
 	groups, in, out := s.between(1, 3), oneOf(s, 1, 2, 5), oneOf(s, 1, 3, 7)
 	extra := slices.Clone(a["strides"].([]int64))
 	for i, stride := range extra {
@@ -303,7 +315,7 @@ func drawNorm(s *sketch) ir.ID {
 }
 
 func drawRecurrent(s *sketch) ir.ID {
-	op, direction, layout := oneOf(s, "LSTM", "GRU"), oneOf(s, "forward", "reverse", "bidirectional"), s.flag()
+	op, direction, layout := oneOf(s, "LSTM", "LSTM", "GRU", "GRU", "RNN"), oneOf(s, "forward", "reverse", "bidirectional"), s.flag()
 	steps, batch, input, hidden, directions := s.between(1, 5), s.between(1, 3), s.between(1, 9), s.between(1, 9), 1
 	if direction == "bidirectional" {
 		directions = 2
@@ -313,13 +325,24 @@ func drawRecurrent(s *sketch) ir.ID {
 		x, state = []int{batch, steps, input}, []int{batch, directions, hidden}
 	}
 	a, gates, results := attrs{"direction": direction, "layout": layout, "hidden_size": int64(hidden)}, 4, 3
-	if op == "GRU" {
+	switch op {
+	case "GRU":
 		a["linear_before_reset"], gates, results = s.flag(), 3, 2
+	case "RNN":
+		gates, results = 1, 2
+	}
+	lengths, unusual := oneOf(s, ir.Absent, s.value(s.integers(array.Int32, steps, steps, batch))), s.coin()
+	if unusual {
+		lengths = oneOf(s, ir.Absent, s.input(func() *array.Array { return s.integers(array.Int32, 0, steps, batch) }))
+		a["clip"], a["activations"] = float32(2), slices.Repeat([]string{oneOf(s, "HardSigmoid", "Tanh", "Softsign")}, 6)
 	}
 	operands := []ir.ID{s.data(x...), s.weights(directions, gates*hidden, input), s.weights(directions, gates*hidden, hidden),
-		oneOf(s, ir.Absent, s.weights(directions, 2*gates*hidden)), oneOf(s, ir.Absent, s.value(s.integers(array.Int32, steps, steps, batch)))}
+		oneOf(s, ir.Absent, s.weights(directions, 2*gates*hidden)), lengths}
 	for range results - 1 {
 		operands = append(operands, oneOf(s, ir.Absent, s.data(state...)))
+	}
+	if op == "LSTM" && unusual {
+		a["input_forget"], operands = s.flag(), append(operands, oneOf(s, ir.Absent, s.weights(directions, 3*hidden)))
 	}
 	out := s.nodes(op, results, a, operands...)
 	s.output(out[1:]...)

@@ -129,7 +129,7 @@ func (t *tracer) visit(ctx context.Context, n *node) (bool, error) {
 	}
 	worthwhile := onDevice || t.worker.engine.settings.LowerAll || elements > small && lower.Pays(m, t.operands[0])
 	switch {
-	case err == nil && worthwhile && t.lower(n, m, pinned):
+	case err == nil && worthwhile && t.lower(ctx, n, m, pinned):
 		return true, nil
 	case has[computed]:
 		return false, nil
@@ -169,14 +169,14 @@ func (t *tracer) resolve(n *node) (m plain.Meaning, pinned []ir.ID, err error) {
 	return m, pinned, err
 }
 
-func (t *tracer) lower(n *node, m plain.Meaning, pinned []ir.ID) bool {
+func (t *tracer) lower(ctx context.Context, n *node, m plain.Meaning, pinned []ir.ID) bool {
 	in := make([]*lower.Value, len(n.Inputs))
 	for i, id := range n.Inputs {
 		if id != ir.Absent {
 			in[i] = t.valueOf(id)
 		}
 	}
-	results := t.builder.Lower(n.Node, m, in, n.use)
+	results := t.builder.Lower(ctx, n.op, m, in, n.use)
 	if results == nil {
 		return false
 	}

@@ -101,6 +101,14 @@ func (b *Builder) add(x, y *Value) *Value {
 	return b.combined(x, y, b.c.Add)
 }
 
+// addTo is add for a sum that starts as nil.
+func (b *Builder) addTo(sum, y *Value) *Value {
+	if sum == nil {
+		return y
+	}
+	return b.add(sum, y)
+}
+
 func (b *Builder) sub(x, y *Value) *Value {
 	if k, ok := y.scalar(); ok {
 		return b.affine(x, 1, -k, y)

@@ -63,13 +63,13 @@ func (b *Builder) attention(m plain.Attention, in operands) []*Value {
 
 func (b *Builder) rotary(m plain.Rotary, in operands) *Value {
 	positions := in.at(3)
-	if !in[:3].real() || positions != nil && positions.mem.source == nil {
+	if !in[:3].real() || positions != nil && positions.indices() == nil {
 		return nil
 	}
 	half := m.Turned / 2
 	table := func(cache *Value) *Value {
 		if positions != nil {
-			cache = b.reshape(b.takeFrom(cache, 0, positions.mem.source, positions.len()), append(slices.Clip(positions.Shape), half)...)
+			cache = b.reshape(b.takeFrom(cache, 0, positions.indices(), positions.len()), append(slices.Clip(positions.Shape), half)...)
 		}
 		return b.reshape(cache, cache.Shape[0], 1, cache.Shape[1], half)
 	}

@@ -77,11 +77,22 @@ func floats(data []float32, shape ...int) *Value { return Constant(array.Of(data
 func scalar(x float64) *Value { return Constant(array.Scalar(float32(x))) }
 
 // scalar returns the number that fills v, if v is made of one constant.
-func (v *Value) scalar() (float32, bool) {
+func (v *Value) scalar() (float32, bool) { return single(v.constant()) }
+
+// constant returns the array behind v if that is the same in every run, and otherwise nil.
+func (v *Value) constant() *array.Array {
 	if v.mem.source == nil {
-		return 0, false
+		return nil
 	}
-	return single(v.mem.source.constant)
+	return v.mem.source.constant
+}
+
+// indices returns where the integers of v come from, if they are of a type that stays on the host and so in their order.
+func (v *Value) indices() *source {
+	if holds(v.Type) {
+		return nil
+	}
+	return v.mem.source
 }
 
 // single returns the one element of a, if it is known.

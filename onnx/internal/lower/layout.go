@@ -159,7 +159,12 @@ func (b *Builder) copyBeyondViews(v *Value) *ggml.Tensor {
 			rows[start+i] = int32((v.offset + at[0] + i*walk.Step[0]) / run)
 		}
 	}
-	table := b.c.View2D(b.tensorOf(v.mem), run, v.mem.size/run, run*floatSize, 0)
+	return b.rowsAt(b.tensorOf(v.mem), run, rows)
+}
+
+// rowsAt reads a contiguous tensor as rows of the given length, and returns some of them.
+func (b *Builder) rowsAt(t *ggml.Tensor, length int, rows []int32) *ggml.Tensor {
+	table := b.c.View2D(t, length, t.Nelements()/length, length*floatSize, 0)
 	return b.c.GetRows(table, b.feed(&source{constant: array.Of(rows, len(rows))}, ggml.TypeI32, len(rows), unchanged))
 }
 

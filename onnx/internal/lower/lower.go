@@ -6,6 +6,7 @@
 package lower
 
 import (
+	"context"
 	"slices"
 
 	"github.com/ggml/ggml"
@@ -56,14 +57,20 @@ func holds(t array.Type) bool {
 
 func isReal(t array.Type) bool { return t == array.Float32 || t.IsHalf() }
 
-// Lower returns the results of node n, which means m for these operands, or nil
-// if it is to run in Go. An absent operand is nil, and so may a result be that nothing reads.
-func (b *Builder) Lower(n *ir.Node, m plain.Meaning, in []*Value, use Use) []*Value {
+// Lower returns the results of op, which means m for these operands, or nil if
+// it is to run in Go. An absent operand is nil, and so may a result be that nothing reads.
+func (b *Builder) Lower(ctx context.Context, op *plain.Op, m plain.Meaning, in []*Value, use Use) []*Value {
+	n := op.Node
 	b.node = n
 	if _, joins := m.(plain.Concat); !joins && (len(in) == 0 || in[0] == nil || in[0].len() == 0) {
 		return nil
 	}
-	out := b.dispatch(m, in, use)
+	var out []*Value
+	if data := movedOperands(n); data != nil {
+		out = []*Value{b.rearrange(ctx, op, in, data)}
+	} else {
+		out = b.dispatch(m, in, use)
+	}
 	for i := range n.Outputs {
 		if n.Gives(i) && (i >= len(out) || !out[i].sound()) {
 			return nil

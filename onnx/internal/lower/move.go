@@ -98,7 +98,7 @@ func (b *Builder) concat(axis int, parts ...*Value) *Value {
 }
 
 func (b *Builder) gather(m plain.Gather, x, indices *Value) *Value {
-	from, n := indices.mem.source, x.Shape[m.Axis]
+	from, n := indices.indices(), x.Shape[m.Axis]
 	if from == nil || indices.len() == 0 {
 		return nil
 	}

@@ -59,8 +59,7 @@ func (b *Builder) centered(x, zero *Value) *Value {
 }
 
 func (v *Value) isZero() bool {
-	s := v.mem.source
-	return s != nil && s.constant != nil && !slices.ContainsFunc(s.constant.Bytes(), func(b byte) bool { return b != 0 })
+	return v.constant() != nil && !slices.ContainsFunc(v.constant().Bytes(), func(b byte) bool { return b != 0 })
 }
 
 func (b *Builder) dynamicQuantize(x *Value) []*Value {

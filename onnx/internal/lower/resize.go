@@ -61,10 +61,7 @@ func (b *Builder) resample(a plain.ResizeAxis, x *Value) *Value {
 			weights[i] = float32(a.Weight[i*a.Taps+tap])
 		}
 		y := b.take(x, axis, a.Out, func(i int) int { return a.Index[i*a.Taps+tap] })
-		if y = b.mul(y, alongAxis(floats(weights, a.Out), axis, x.rank())); sum != nil {
-			y = b.add(sum, y)
-		}
-		sum = y
+		sum = b.addTo(sum, b.mul(y, alongAxis(floats(weights, a.Out), axis, x.rank())))
 	}
 	return sum.moveAxis(axis, a.Axis)
 }

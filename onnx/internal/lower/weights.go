@@ -27,7 +27,7 @@ func LayoutFor(n *ir.Node, i int, a *array.Array) (layout Layout, ok bool) {
 		ok = i == 1
 	case "QLinearMatMul", "QLinearConv":
 		layout, ok = Layout{Flipped: n.Op == "QLinearMatMul"}, i == 3
-	case "LSTM", "GRU":
+	case "LSTM", "GRU", "RNN":
 		layout, ok = Layout{Flipped: true}, i == 1 || i == 2
 	}
 	return layout, ok && holds(a.Type()) && a.Rank() >= 2

@@ -9,6 +9,9 @@ import (
 	"github.com/ggml/ggml/onnx/internal/plain"
 )
 
+// mostAxes is the number of spatial axes up to which convolutions are lowered.
+const mostAxes = 3
+
 // withBias adds a number for each channel, if there is a bias.
 func (b *Builder) withBias(y, bias *Value) *Value {
 	if y == nil || bias == nil {
@@ -37,7 +40,6 @@ func (b *Builder) images(v *Value) *ggml.Tensor {
 }
 
 func (b *Builder) conv(m plain.Conv, x, w *Value) *Value {
-	const mostAxes = 3
 	if len(m.In) > mostAxes || array.Product(m.Shape) == 0 {
 		return nil
 	}
@@ -61,17 +63,14 @@ func (b *Builder) conv(m plain.Conv, x, w *Value) *Value {
 	for layer := range m.Kernel[0] {
 		planes := x.slice(2, layer*m.Dilations[0], depth, m.Strides[0]).moveAxis(2, 1)
 		y := slide(b.reshape(planes, append([]int{batch * depth}, planes.Shape[2:]...)...), w.pick(2, layer), batch, depth, m.Shape[1], m.Out[1], m.Out[2])
-		if sum != nil {
-			y = b.add(sum, y)
-		}
-		sum = y
+		sum = b.addTo(sum, y)
 	}
 	return sum.moveAxis(1, 2)
 }
 
 // convTranspose computes all that the kernel reaches, and then crops or pads it.
 func (b *Builder) convTranspose(m plain.ConvTranspose, x, w *Value) *Value {
-	if len(m.In) > 2 {
+	if len(m.In) > mostAxes {
 		return nil
 	}
 	shape := slices.Clone(m.Shape)
@@ -85,8 +84,24 @@ func (b *Builder) convTranspose(m plain.ConvTranspose, x, w *Value) *Value {
 	}
 	s0, s1 := plane(m.Strides, 1)
 	d0, d1 := plane(m.Dilations, 1)
-	t := b.c.ConvTranspose2D(b.images(w), b.images(x), s0, s1, 0, 0, d0, d1, 0, 0, m.Groups)
-	return b.padZeros(result(t, x.Type, shape), before, after)
+	spread := func(x, w *Value, shape ...int) *Value {
+		return result(b.c.ConvTranspose2D(b.images(w), b.images(x), s0, s1, 0, 0, d0, d1, 0, 0, m.Groups), x.Type, shape)
+	}
+	if len(m.In) < mostAxes {
+		return b.padZeros(spread(x, w, shape...), before, after)
+	}
+
+	// Each layer of the kernel gives planes that lie a stride apart.
+	var sum *Value
+	batch, depth, size := shape[0], m.Out[0], shape[1]*shape[3]*shape[4]
+	planes := b.reshape(x.moveAxis(2, 1), batch*depth, x.Shape[1], x.Shape[3], x.Shape[4])
+	for layer := range m.Kernel[0] {
+		y := b.padZeros(spread(planes, w.pick(2, layer), batch, depth, 1, size), []int{0, 0}, []int{m.Strides[0] - 1, 0})
+		start, length := layer*m.Dilations[0], depth*m.Strides[0]
+		y = b.padZeros(y.reshaped(batch, length, size), []int{start, 0}, []int{shape[2] - start - length, 0})
+		sum = b.addTo(sum, y)
+	}
+	return b.padZeros(b.reshape(sum, batch, shape[2], shape[1], shape[3], shape[4]).moveAxis(1, 2), before, after)
 }
 
 // axisWindow slides along one axis, starting before elements ahead of it, to out places.
