@@ -75,6 +75,9 @@ func (t *tally) measure(batch samples) error {
 	if _, err := t.stage(batch); err != nil {
 		return err
 	}
+	if err := t.n.c.GGML().Eval(t.probed()...); err != nil {
+		return err
+	}
 	if err := t.verify(); err != nil {
 		return err
 	}

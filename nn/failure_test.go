@@ -203,21 +203,34 @@ func TestAModelTrainsAgainAfterDiverging(t *testing.T) {
 func TestEvaluateAgreesWithPredictClassesOnTies(t *testing.T) {
 	// The last scores differ, but too little for their probabilities to.
 	x := nn.Rows([][]float64{{1, 1}, {0, 0}, {-3, 2}, {1e20, 1e20}, {0, 1e-9}})
-	for name, m := range map[string]*nn.Model{
-		"logits":        identity(t, nn.Identity),
-		"softmax":       identity(t, nn.Softmax),
-		"sigmoid":       identity(t, nn.Sigmoid, nn.BinaryCrossEntropy),
-		"binary logits": identity(t, nn.Identity, nn.BinaryCrossEntropy),
-	} {
-		classes, err := m.PredictClasses(t.Context(), x)
-		require.NoError(t, err)
-		got, err := m.Evaluate(t.Context(), x, nn.Labels(classes))
-		require.NoError(t, err)
-		assert.Equal(t, 1.0, got.Accuracy, name)
-		if len(classes) == 5 {
-			assert.Equal(t, []int{0, 0, 1, 0}, classes[:4], name)
+	bothWays(t, func(t *testing.T, ready func(*nn.Model) *nn.Model) {
+		for name, m := range map[string]*nn.Model{
+			"logits":        identity(t, nn.Identity),
+			"softmax":       identity(t, nn.Softmax),
+			"sigmoid":       identity(t, nn.Sigmoid, nn.BinaryCrossEntropy),
+			"binary logits": identity(t, nn.Identity, nn.BinaryCrossEntropy),
+		} {
+			classes, err := m.PredictClasses(t.Context(), x)
+			require.NoError(t, err)
+			got, err := ready(m).Evaluate(t.Context(), x, nn.Labels(classes))
+			require.NoError(t, err)
+			assert.Equal(t, 1.0, got.Accuracy, name)
+			if len(classes) == 5 {
+				assert.Equal(t, []int{0, 0, 1, 0}, classes[:4], name)
+			}
 		}
-	}
+	})
+}
+
+func TestDeferredReadingGivesTheSameHistory(t *testing.T) {
+	x, y := quadrants(150)
+	var histories []string
+	bothWays(t, func(t *testing.T, ready func(*nn.Model) *nn.Model) {
+		history, err := ready(stateful(t, 8, nn.MetricMAE, nn.IgnoreLabel(3))).Fit(t.Context(), x, y, nn.BatchSize(2), nn.Epochs(2))
+		require.NoError(t, err)
+		histories = append(histories, timeless(history))
+	})
+	assert.Equal(t, histories[0], histories[1])
 }
 
 func TestPredictClassesNeedsAClassifier(t *testing.T) {

@@ -175,7 +175,24 @@ func (h head) logits(c *ag.Context, out signal) *ggml.Tensor {
 	return logits
 }
 
-// guesses returns the class that the output gives each question, as PredictClasses would: the first of a tie.
+// guess returns the class that an output's values, in users' order, give question i: the first of a tie.
+func guess[T float32 | float64](h head, values []T, i int) (class int) {
+	if h.binary() {
+		if values[i] > T(h.threshold()) {
+			return 1
+		}
+		return 0
+	}
+	scores := values[i*h.shape.last():][:h.shape.last()]
+	for j, score := range scores {
+		if score > scores[class] {
+			class = j
+		}
+	}
+	return class
+}
+
+// guesses is guess for every question, on the device.
 func (h head) guesses(c *ag.Context, out signal) *ggml.Tensor {
 	g := c.GGML()
 	scores := h.shape.toColumns(c, g.Detach(out.value))

@@ -6,7 +6,6 @@ import (
 	"iter"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/ggml/ggml"
@@ -75,12 +74,14 @@ func (m *Model) PredictClasses(ctx context.Context, x Data, opts ...DataOption) 
 	}
 	h := p.heads[0]
 	// A file of weights may not say that its loss was binary, but the output's form does.
-	binary := h.binary() || h.loss == CrossEntropy && h.shape.last() == 1 && h.Activation == ag.Sigmoid
+	if h.loss == CrossEntropy && h.shape.last() == 1 && h.Activation == ag.Sigmoid {
+		h.loss = BinaryCrossEntropy
+	}
 	givesProbabilities := h.Activation == ag.Softmax || h.Activation == ag.Sigmoid
 	switch {
 	case p.layer != "":
 		return nil, errNoLayerHere
-	case len(p.heads) == 1 && !binary && (h.shape.last() == 1 || h.regresses() && !givesProbabilities):
+	case len(p.heads) == 1 && !h.binary() && (h.shape.last() == 1 || h.regresses() && !givesProbabilities):
 		return nil, h.blame(fault.New(ggml.ErrUnsupported, "it is the output of a regression, which has no classes: call Predict"))
 	}
 	scores, err := p.predictOne(ctx, x)
@@ -89,16 +90,12 @@ func (m *Model) PredictClasses(ctx context.Context, x Data, opts ...DataOption) 
 	}
 
 	values, width := scores.RawMatrix().Data, h.shape.last()
-	if binary {
+	if h.binary() {
 		width = 1
 	}
 	classes, err := room.Make[int](len(values) / width)
 	for i := range classes {
-		if !binary {
-			classes[i] = floats.MaxIdx(values[i*width : (i+1)*width])
-		} else if values[i] > float64(h.threshold()) {
-			classes[i] = 1
-		}
+		classes[i] = guess(h, values, i)
 	}
 	return classes, err
 }

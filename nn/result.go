@@ -170,23 +170,35 @@ func (r *result) apply(measure Measure, prediction *ggml.Tensor) (*ggml.Tensor, 
 	return terms, terms.Err()
 }
 
-// number returns the figure's number for this batch: a mean, or for an accuracy
-// the count of guesses that are not the answer.
-func (r *result) number(f figure) (*ggml.Tensor, error) {
+// probe returns the source of the figure's number for this batch: a mean, or for an accuracy the
+// count of guesses that are not the answer. The host counts those faster, unless it must not wait for the device.
+func (r *result) probe(f figure, onDevice bool) (probe, error) {
 	c, g := r.c, r.c.GGML()
 	switch {
 	case f.kind == figureLoss:
-		return g.Detach(r.loss), nil
+		return probe{tensor: r.loss}, nil
 	case f.kind == figureAccuracy && r.wanted == nil:
-		return c.Tensor([]float32{0}), nil
+		return probe{tensor: c.Tensor([]float32{0})}, nil
+	case f.kind == figureAccuracy && onDevice:
+		return probe{tensor: g.Sum(g.Step(g.Abs(g.Sub(r.guesses(c, r.out), c.Tensor(r.wanted)))))}, nil
 	case f.kind == figureAccuracy:
-		return g.Sum(g.Step(g.Abs(g.Sub(r.guesses(c, r.out), c.Tensor(r.wanted))))), nil
+		return probe{r.shape.toColumns(c, r.out.value), r.countWrong}, nil
 	}
 	terms, err := r.apply(f.measure, g.Detach(r.out.value))
 	if err != nil {
-		return nil, fmt.Errorf("metric %q: %w", f.name, err)
+		return probe{}, fmt.Errorf("metric %q: %w", f.name, err)
 	}
-	return c.Mean(terms, ag.All), nil
+	return probe{tensor: c.Mean(terms, ag.All)}, nil
+}
+
+func (r *result) countWrong(scores []float32) float32 {
+	wrong := 0
+	for i, answer := range r.wanted {
+		if guess(r.head, scores, i) != int(answer) {
+			wrong++
+		}
+	}
+	return float32(wrong)
 }
 
 // weighting says how much each sample counts in the loss. A nil slice means 1 throughout.

@@ -54,30 +54,37 @@ type counts struct {
 }
 
 // tally adds batches to totals. The numbers of a batch are its loss, and then one for each of the network's figures.
-// Those of a GPU gather there, so that it need not be waited for after each batch.
 type tally struct {
 	n      *network
 	totals *totals
 
-	latest *ggml.Tensor // the numbers of the batch under way
-	staged counts
+	// The batch under way.
+	staged  counts
+	probes  []probe
+	numbers []float32 // once verify has read them
 
-	backlog *ggml.Tensor // those of the last readEvery batches, oldest first; nil if each is read at once
-	numbers []float32    // latest, if it has been read
+	// If reading is deferred, so that a GPU need not be waited for after each batch, the numbers gather on the device.
+	latest  *ggml.Tensor // those of the batch under way
+	backlog *ggml.Tensor // those of the last readEvery batches, oldest first
 	unread  []counts
 
 	recent   ratio // the loss of the batches read since it was last cleared
 	diverged bool  // a batch in the backlog had no finite loss
 }
 
+// A probe is a tensor that holds a number or, if there is a reduce, the values that the host makes it from.
+type probe struct {
+	tensor *ggml.Tensor
+	reduce func(values []float32) float32
+}
+
 // readEvery is how many batches a tally may leave unread.
 const readEvery = 64
 
 func (n *network) newTally(sums *totals, deferred bool) *tally {
-	g, width := n.c.GGML(), 1+len(n.figures)
-	t := &tally{n: n, totals: sums, latest: g.NewTensor1D(ggml.TypeF32, width)}
-	if deferred {
-		t.backlog = g.NewTensor1D(ggml.TypeF32, readEvery*width)
+	t := &tally{n: n, totals: sums}
+	if g, width := n.c.GGML(), 1+len(n.figures); deferred {
+		t.latest, t.backlog = g.NewTensor1D(ggml.TypeF32, width), g.NewTensor1D(ggml.TypeF32, readEvery*width)
 	}
 	return t
 }
@@ -89,7 +96,7 @@ func (t *tally) free() {
 
 // stage builds the loss of a batch and its numbers, which count only after verify and commit.
 func (t *tally) stage(batch samples) (*ggml.Tensor, error) {
-	n, c, g := t.n, t.n.c, t.n.c.GGML()
+	n, c := t.n, t.n.c
 	outputs, err := n.forward(batch.inputs(c))
 	if err != nil {
 		return nil, err
@@ -105,26 +112,48 @@ func (t *tally) stage(batch samples) (*ggml.Tensor, error) {
 		}
 	}
 	loss := combine(losses, c.Add)
-	numbers := []*ggml.Tensor{g.Detach(loss)}
+	t.probes = append(t.probes[:0], probe{tensor: loss})
 	for _, f := range n.figures {
-		number, err := results[f.head].number(f)
+		p, err := results[f.head].probe(f, n.defersReading)
 		if err != nil {
 			return nil, n.heads[f.head].blame(err)
 		}
-		numbers = append(numbers, number)
+		t.probes = append(t.probes, p)
 	}
-	return loss, t.latest.Assign(concat(c, numbers, 0))
+	if t.backlog == nil {
+		return loss, nil
+	}
+	return loss, t.latest.Assign(concat(c, t.probed(), 0))
 }
 
-// verify returns ErrDiverged if the staged batch has no finite loss, unless finding that out is deferred.
-func (t *tally) verify() (err error) {
+func (t *tally) probed() []*ggml.Tensor {
+	tensors := make([]*ggml.Tensor, len(t.probes))
+	for i, p := range t.probes {
+		tensors[i] = p.tensor
+	}
+	return tensors
+}
+
+// verify returns ErrDiverged if the staged batch has no finite loss, unless reading is deferred.
+func (t *tally) verify() error {
 	if t.backlog != nil {
 		return nil
 	}
-	if t.numbers, err = t.latest.GetF32(); err == nil && !fit.Finite(float64(t.numbers[0])) {
+	t.numbers = t.numbers[:0]
+	for _, p := range t.probes {
+		values, err := p.tensor.GetF32()
+		if err != nil {
+			return err
+		}
+		if p.reduce != nil {
+			values[0] = p.reduce(values)
+		}
+		t.numbers = append(t.numbers, values[0])
+	}
+	if !fit.Finite(float64(t.numbers[0])) {
 		return ErrDiverged
 	}
-	return err
+	return nil
 }
 
 // commit counts the staged batch.
