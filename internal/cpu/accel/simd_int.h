@@ -53,6 +53,26 @@ INLINE vec8    from_halves(halves8 v) { return _mm256_cvtph_ps((__m128i) v); }
 INLINE halves8 to_halves(vec8 v) { return (halves8) _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
 INLINE vec8    half_everywhere(uint16_t bits) { return _mm256_cvtph_ps(_mm_set1_epi16((short) bits)); }
 
+// The 16 bits, or the word, at the start of each of eight blocks of at least 16 bytes. Each is loaded into its place.
+INLINE halves8 leading_halves(const uint8_t * p, int size) {
+#define AT(i)  (__m128i) read128(p + (size - 2) * (i))
+#define TWO(i) _mm_blend_epi16(AT(i), AT(i + 1), 0xaa)
+    return (halves8) _mm_blend_epi32(_mm_blend_epi32(TWO(0), TWO(2), 0xa), _mm_blend_epi32(TWO(4), TWO(6), 0xa), 0xc);
+#undef TWO
+#undef AT
+}
+
+INLINE words8 leading_words(const uint8_t * p, int size) {
+#define AT(i)  (__m256i) read256(p + (size - 4) * (i))
+#define TWO(i) _mm256_blend_epi32(AT(i), AT(i + 1), 0xaa)
+    return (words8) _mm256_blend_epi32(_mm256_blend_epi32(TWO(0), TWO(2), 0xcc), _mm256_blend_epi32(TWO(4), TWO(6), 0xcc), 0xf0);
+#undef TWO
+#undef AT
+}
+
+// The 16 bytes at a, and then those at b.
+INLINE bytes32 read_both(const uint8_t * a, const uint8_t * b) { return (bytes32) _mm256_set_m128i((__m128i) read128(b), (__m128i) read128(a)); }
+
 // Widening and narrowing keep the order of the elements.
 INLINE halves16 widen_bytes(bytes16 v) { return (halves16) _mm256_cvtepu8_epi16((__m128i) v); }
 

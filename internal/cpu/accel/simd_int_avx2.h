@@ -42,6 +42,18 @@ INLINE ivec nibble_runs(const uint8_t * a, const uint8_t * b) {
     return _mm256_srlv_epi64(v, _mm256_setr_epi64x(0, 0, 4, 4)) & _mm256_set1_epi8(15);
 }
 
+enum { SPLIT_STEP = 4 };
+
+INLINE ivec split_runs(const uint8_t * p, int size) { return (ivec) read_both(p, p + 4 * size); }
+INLINE ivec split_pairs(const uint8_t * p, int half) { return split_runs(p + 16 * half, 16); }
+INLINE vec  spread_split(vec8 v, int run) { return _mm256_permutevar_ps(v, splat_word(run)); }
+
+INLINE void transpose_fours(ivec v[4]) {
+    const ivec a = _mm256_unpacklo_epi32(v[0], v[1]), b = _mm256_unpackhi_epi32(v[0], v[1]);
+    const ivec c = _mm256_unpacklo_epi32(v[2], v[3]), d = _mm256_unpackhi_epi32(v[2], v[3]);
+    v[0] = _mm256_unpacklo_epi64(a, c), v[1] = _mm256_unpackhi_epi64(a, c), v[2] = _mm256_unpacklo_epi64(b, d), v[3] = _mm256_unpackhi_epi64(b, d);
+}
+
 INLINE ivec swap_middles(ivec v) { return _mm256_permute4x64_epi64(v, _MM_SHUFFLE(3, 1, 2, 0)); }
 
 INLINE ivec look_up(bytes16 table, ivec v) { return (ivec) pick_bytes(table, (halves16) v); }
@@ -74,7 +86,8 @@ INLINE dot_sums dot_bytes(enum gg_range range, dot_sums sums, ivec w, ivec y) {
     ivec pairs =
         range == GG_SIGNED ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(y, w)) : _mm256_maddubs_epi16(w, y);
     if (range == GG_NIBBLES) {
-        return (dot_sums) _mm256_add_epi16((ivec) sums, pairs);
+        __asm__("vpaddw %1, %0, %0" : "+x"(sums) : "x"(pairs)); // given the intrinsic, gcc copies the sums at every step
+        return sums;
     }
     return sums + (dot_sums) _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
@@ -96,6 +109,11 @@ INLINE ints8 start_of(enum gg_range range, ints8 v) { return range == GG_NIBBLES
 INLINE dot_sums dot_steps(dot_sums sums, ivec w, ivec y, shorts16 steps, int run) {
     const ivec spread = _mm256_shuffle_epi8((ivec) steps, splat_word(0x01000100 + 0x02020202 * run));
     return sums + (dot_sums) _mm256_madd_epi16(_mm256_maddubs_epi16(w, y), spread);
+}
+
+INLINE dot_sums dot_split_steps(dot_sums sums, dot_sums dots, shorts16 steps, int run) {
+    const dot_sums from = ((dot_sums){ 0, 0, 0, 0, 4, 4, 4, 4 } + run) * 0x02020202 + 0x01000100;
+    return sums + (dot_sums) _mm256_madd_epi16((ivec) dots, _mm256_shuffle_epi8((ivec) steps, (ivec) from));
 }
 
 INLINE vec spread(vec8 a, vec8 b, int run) {

@@ -51,6 +51,30 @@ INLINE ivec nibble_runs(const uint8_t * a, const uint8_t * b) {
     return _mm512_srlv_epi64(v, _mm512_setr_epi64(0, 0, 4, 4, 0, 0, 4, 4)) & _mm512_set1_epi8(15);
 }
 
+// A split vector has half of each of several runs, which lie SPLIT_STEP runs apart.
+enum { SPLIT_STEP = 2 };
+
+// The 16 bytes at p, and at the same place in the other runs, for runs of `size` bytes.
+INLINE ivec split_runs(const uint8_t * p, int size) { return join_runs(read_both(p, p + 2 * size), read_both(p + 4 * size, p + 6 * size)); }
+
+// Is split_runs(p + 16 * half, 16).
+INLINE ivec split_pairs(const uint8_t * p, int half) {
+    const ivec a = adjacent_runs(p), b = adjacent_runs(p + 64);
+    return half ? _mm512_shuffle_i64x2(a, b, 0xdd) : _mm512_shuffle_i64x2(a, b, 0x88);
+}
+
+// Transposes the four by four words that each 16 bytes of the vectors make.
+INLINE void transpose_fours(ivec v[4]) {
+    const ivec a = _mm512_unpacklo_epi32(v[0], v[1]), b = _mm512_unpackhi_epi32(v[0], v[1]);
+    const ivec c = _mm512_unpacklo_epi32(v[2], v[3]), d = _mm512_unpackhi_epi32(v[2], v[3]);
+    v[0] = _mm512_unpacklo_epi64(a, c), v[1] = _mm512_unpackhi_epi64(a, c), v[2] = _mm512_unpacklo_epi64(b, d), v[3] = _mm512_unpackhi_epi64(b, d);
+}
+
+// For a split vector that begins with the given run: each run's element of v in that run's lanes.
+INLINE vec spread_split(vec8 v, int run) {
+    return _mm512_permutexvar_ps((ivec) ((__v16si){ 0, 0, 0, 0, 2, 2, 2, 2, 4, 4, 4, 4, 6, 6, 6, 6 } + run), _mm512_castps256_ps512(v));
+}
+
 // Swaps the second and third eight bytes of each run.
 INLINE ivec swap_middles(ivec v) { return _mm512_permutex_epi64(v, _MM_SHUFFLE(3, 1, 2, 0)); }
 
@@ -101,9 +125,16 @@ INLINE ints8 start_of(enum gg_range range, ints8 v) { return v; }
 // Adds the products of w, which is not signed, and y to 32-bit sums. Those of the first half of a run are multiplied by its
 // element in the first half of steps, and the others by that in the second. The vector begins with the given run.
 INLINE dot_sums dot_steps(dot_sums sums, ivec w, ivec y, shorts16 steps, int run) {
-    const int  a = 0x01000100 + 0x02020202 * run, b = a + 0x02020202;
-    const ivec spread = _mm512_shuffle_epi8(_mm512_broadcast_i64x4((__m256i) steps), _mm512_setr_epi32(a, a, a, a, a, a, a, a, b, b, b, b, b, b, b, b));
+    const __v16si from   = ((__v16si){ 0, 0, 0, 0, 8, 8, 8, 8, 1, 1, 1, 1, 9, 9, 9, 9 } + run) * 0x00010001;
+    const ivec    spread = _mm512_permutexvar_epi16((ivec) from, _mm512_castsi256_si512((__m256i) steps));
     return (dot_sums) _mm512_dpwssd_epi32((ivec) sums, _mm512_maddubs_epi16(w, y), spread);
+}
+
+// The same for what dot_bytes_twice has made of a pair of split vectors of nibbles, with one step to a run.
+INLINE dot_sums dot_split_steps(dot_sums sums, dot_sums dots, shorts16 steps, int run) {
+    const __v16si from = (__v16si){ 0, 0, 0, 0, 2, 2, 2, 2, 4, 4, 4, 4, 6, 6, 6, 6 } + run;
+    const ivec    low  = _mm512_maskz_permutexvar_epi16(0x55555555, (ivec) from, _mm512_castsi256_si512((__m256i) steps));
+    return (dot_sums) _mm512_dpwssd_epi32((ivec) sums, (ivec) dots, low); // the words fit 16 bits
 }
 
 // For a vector that begins with the given run: a run's element of a in the lanes of its first half, and that of b in the others.

@@ -8,7 +8,6 @@ enum {
     JOBS_PER_THREAD    = 4,
     MIN_JOB_WORK       = 1 << 16,   // multiply-adds
     ROW_GRAIN          = 32,        // a whole panel at every level
-    MIN_MATMUL_COLUMNS = 4,
     MAX_DOT_COLUMNS    = 128,       // beyond this, packing 16-bit weights wins
     MAX_DOT_LENGTH     = 1 << 15,   // the F32 path sums longer rows more exactly
     CACHED_ACTIVATIONS = 256 << 10, // bytes that stay near while the rows go past
@@ -77,7 +76,7 @@ static void multiply(const struct gg_team * team, const struct activations * y, 
         .out        = out,
         .out_stride = out_stride,
     };
-    (y->loops->matmul != NULL && job.columns >= MIN_MATMUL_COLUMNS ? y->loops->matmul : y->loops->matvec)(&job);
+    (y->loops->matmul != NULL && job.columns >= y->loops->matmul_columns ? y->loops->matmul : y->loops->matvec)(&job);
 }
 
 // Into how many parts to cut the rows of a, when the columns already make so many blocks.

@@ -22,6 +22,7 @@ enum {
 // A strip of activations. What there is for each group is indexed by the half of the run, if groups are halves, and by the run.
 struct gg_strip {
     _Alignas(GG_CACHE_LINE) uint8_t bytes[GG_STRIP];
+    uint8_t split[GG_STRIP]; // for the formats that want them: the bytes again, as pairs of split vectors (simd_int_avx512.h)
     float   scale[GG_STRIP_RUNS];
     int16_t byte_sum[2][GG_STRIP_RUNS]; // always by halves
     float   sum[2][GG_STRIP_RUNS];      // of the values
@@ -47,8 +48,9 @@ struct gg_weight_loops {
     void (*prepare)(const void * x, enum ggml_type x_type, int64_t k, void * y, int64_t y_stride);
     // matvec reads the weights where they lie, and suits few columns.
     void (*matvec)(const struct gg_weight_job * p);
-    // matmul pays to rearrange the weights, and is faster from a few columns on. Only quantized weights have it.
+    // matmul pays to rearrange the weights, and is faster from so many columns on. Only quantized weights have it.
     void (*matmul)(const struct gg_weight_job * p);
+    int matmul_columns;
     // Gives the same values as ggml's.
     gg_decoder to_float;
     // Adds to the k elements of out the rows, row r times ((float *) y)[r]. A row times zero is not read. Quantized weights lack it.

@@ -36,7 +36,7 @@ INLINE vec8 copy_q8_0_strip(const uint8_t * x, int runs, struct gg_strip * y) {
     return (vec8) ((ints8) q8_0_groups(x, runs - 1).scale[0] & ((ints8){ 0, 1, 2, 3, 4, 5, 6, 7 } < runs));
 }
 
-LOOP __attribute__((noinline)) void quantize_column(const struct form * f, const void * x, enum ggml_type x_type, int64_t k,
+LOOP __attribute__((noinline)) void quantize_column(const struct form * f, bool split, const void * x, enum ggml_type x_type, int64_t k,
                                                     struct gg_strip * y, int64_t y_stride) {
     for (int64_t at = 0; at < k; at += GG_STRIP, y += y_stride) {
         const int runs = gg_min(k - at, GG_STRIP) / GG_RUN;
@@ -47,6 +47,9 @@ LOOP __attribute__((noinline)) void quantize_column(const struct form * f, const
                                                    : copy_q8_0_strip((const uint8_t *) x + at / GG_RUN * Q8_0_BYTES, runs, y);
         const vec8     scale     = f->activations == LIKE_Q8_K ? exact : from_halves(to_halves(exact));
         const shorts16 byte_sums = sum_half_runs(y->bytes);
+        for (int v = 0; split && v < STRIP_VECTORS; v++) {
+            ((ivec *) y->split)[v] = split_runs(y->bytes + GG_RUN / 2 * v, GG_RUN);
+        }
         store8(y->scale, scale);
         write256(y->byte_sum, (bytes32) byte_sums);
 

@@ -39,6 +39,9 @@ struct format {
     struct groups (*groups)(const uint8_t * strip, int last);
     struct steps (*steps)(const uint8_t * strip);
     void (*codes)(const uint8_t * strip, struct codes * to);
+    // Optional, for whole strips: returns the first or second halves of several runs, as a split vector. That
+    // is faster for one column, since the halves of a run meet in the same lanes and are scaled together.
+    ivec (*split)(const uint8_t * strip, int run, int half);
 };
 
 INLINE vec8 half_at(const uint8_t * p) { return half_everywhere(read16(p)); }
@@ -62,6 +65,9 @@ INLINE const uint8_t * block(const uint8_t * strip, int size, int i, int last) {
 
 // Reads the 16 bits at p and at the same place in the next seven blocks.
 INLINE halves8 of_each_block(const uint8_t * p, int size, int last) {
+    if (__builtin_constant_p(last) && last == GG_STRIP_RUNS - 1) {
+        return leading_halves(p, size);
+    }
 #define AT(i) read16(block(p, size, i, last))
     return (halves8){ AT(0), AT(1), AT(2), AT(3), AT(4), AT(5), AT(6), AT(7) };
 #undef AT
@@ -80,9 +86,16 @@ INLINE struct groups shifted(const uint8_t * strip, int size, int last) {
 // The two blocks of 32 that a vector may draw on, from byte `at` of each.
 #define PAIR(size, at) block(strip + (at), size, run, last), block(strip + (at), size, run + 1, last)
 
+// For blocks that end in 16 bytes of nibbles, the low ones first.
+INLINE ivec split_nibbles(const uint8_t * strip, int size, int run, int half) {
+    return move_bits(split_runs(strip + size * (run + 1) - 16, size), 4 * half, 4 * half, 4, 0);
+}
+
 // Q4_0: d, 16 bytes of nibbles. Q4_1: d, m, nibbles.
 INLINE ivec q4_0_bytes(const uint8_t * strip, int run, int last) { return nibble_runs(PAIR(18, 2)); }
 INLINE ivec q4_1_bytes(const uint8_t * strip, int run, int last) { return nibble_runs(PAIR(20, 4)); }
+INLINE ivec q4_0_split(const uint8_t * strip, int run, int half) { return split_nibbles(strip, 18, run, half); }
+INLINE ivec q4_1_split(const uint8_t * strip, int run, int half) { return split_nibbles(strip, 20, run, half); }
 INLINE struct groups q4_0_groups(const uint8_t * strip, int last) { return centred(strip, 18, last); }
 INLINE struct groups q4_1_groups(const uint8_t * strip, int last) { return shifted(strip, 20, last); }
 
@@ -99,19 +112,23 @@ INLINE struct groups q8_0_groups(const uint8_t * strip, int last) { return centr
 // IQ4_NL: as Q4_0, but a nibble is a code.
 INLINE ivec iq4_values(ivec nibbles) { return look_up(read128(gg_codes.iq4) ^ SIGNED_ZERO, nibbles); }
 INLINE ivec iq4_nl_bytes(const uint8_t * strip, int run, int last) { return iq4_values(q4_0_bytes(strip, run, last)); }
+INLINE ivec iq4_nl_split(const uint8_t * strip, int run, int half) { return iq4_values(q4_0_split(strip, run, half)); }
 
 // MXFP4: a byte e, which stands for 2^(e - 128), and 16 bytes of codes.
-INLINE ivec mxfp4_bytes(const uint8_t * strip, int run, int last) { return look_up(read128(gg_codes.fp4), nibble_runs(PAIR(17, 1))); }
+INLINE ivec fp4_values(ivec nibbles) { return look_up(read128(gg_codes.fp4), nibbles); }
+INLINE ivec mxfp4_bytes(const uint8_t * strip, int run, int last) { return fp4_values(nibble_runs(PAIR(17, 1))); }
+INLINE ivec mxfp4_split(const uint8_t * strip, int run, int half) { return fp4_values(split_nibbles(strip, 17, run, half)); }
 
 INLINE struct groups mxfp4_groups(const uint8_t * strip, int last) {
-    const words8 e = __builtin_convertvector(of_each_block(strip, 17, last) & 0xff, words8), normal = (words8) ((ints8) e > 1);
-    return (struct groups){ { (vec8) (((e - 1) << 23 & normal) | ((e + 1) << 21 & ~normal)) } };
+    const words8 bits = last == GG_STRIP_RUNS - 1 ? leading_words(strip, 17) : __builtin_convertvector(of_each_block(strip, 17, last), words8);
+    const words8 e    = bits << 24 >> 1;
+    return (struct groups){ { larger8((vec8) (e - (1 << 23)), (vec8) ((e >> 2) + (1 << 21))) } }; // the second is for two denormals
 }
 
 // NVFP4 has blocks of 64: four scales, then for each group 8 bytes of codes, low nibbles first.
 INLINE ivec nvfp4_bytes(const uint8_t * strip, int run, int last) {
     const uint8_t * codes = strip + 36 * (run / 2) + 4 + 16 * (run % 2);
-    return look_up(read128(gg_codes.fp4), swap_middles(nibble_runs(codes, codes + 16)));
+    return fp4_values(swap_middles(nibble_runs(codes, codes + 16)));
 }
 
 // A scale has four bits of exponent and three of fraction. At the top of an F16 they give 1/128 of it. 0x7f is zero.
@@ -165,6 +182,10 @@ INLINE struct steps q3_k_steps(const uint8_t * strip) {
 // Q4_K: d, dmin, 12 bytes of scales and minimums, 128 of nibbles. Q5_K has 32 bytes of fifth bits before the nibbles.
 INLINE ivec q4_k_bytes(const uint8_t * strip, int run, int last) { return field(strip + 16, run, 4, 0); }
 INLINE ivec q5_k_bytes(const uint8_t * strip, int run, int last) { return field(strip + 48, run, 4, 0) | field(strip + 16, run, 1, 4); }
+
+INLINE ivec q4_k_split(const uint8_t * strip, int run, int half) {
+    return move_bits(split_pairs(strip + 16 + 32 * (run / 2), half), run % 2 * 4, run % 2 * 4, 4, 0);
+}
 
 // Of three words, the first two hold the first four scales and minimums in the
 // low 6 bits of their bytes. The other four of each have their low nibbles in
@@ -229,18 +250,18 @@ INLINE struct steps tq1_0_steps(const uint8_t * strip) { return (struct steps){ 
 // FORMATS lists, for each format, its ggml type and then its struct format.
 #define FORMATS(X)                                                                                                  \
     X(Q1_0, 2 * 18, 32, 1, GG_NIBBLES, LIKE_Q8_0, q1_0_bytes, q1_0_groups)                                          \
-    X(Q4_0, 8 * 18, 32, 8, GG_NIBBLES, LIKE_Q8_0, q4_0_bytes, q4_0_groups)                                          \
-    X(Q4_1, 8 * 20, 32, HAS_OFFSETS, GG_NIBBLES, LIKE_Q8_1, q4_1_bytes, q4_1_groups)                                \
+    X(Q4_0, 8 * 18, 32, 8, GG_NIBBLES, LIKE_Q8_0, q4_0_bytes, q4_0_groups, .split = q4_0_split)                     \
+    X(Q4_1, 8 * 20, 32, HAS_OFFSETS, GG_NIBBLES, LIKE_Q8_1, q4_1_bytes, q4_1_groups, .split = q4_1_split)           \
     X(Q5_0, 8 * 22, 32, 16, GG_SIXES, LIKE_Q8_0, q5_0_bytes, q5_0_groups)                                           \
     X(Q5_1, 8 * 24, 32, HAS_OFFSETS, GG_SIXES, LIKE_Q8_1, q5_1_bytes, q5_1_groups)                                  \
     X(Q8_0, 8 * 34, 32, SIGNED_ZERO, GG_SIGNED, LIKE_Q8_0, q8_0_bytes, q8_0_groups)                                 \
-    X(IQ4_NL, 8 * 18, 32, SIGNED_ZERO, GG_SIGNED, LIKE_Q8_0, iq4_nl_bytes, q4_0_groups)                             \
-    X(MXFP4, 8 * 17, 32, GG_FP4_ZERO, GG_SIXES, LIKE_Q8_0, mxfp4_bytes, mxfp4_groups)                               \
+    X(IQ4_NL, 8 * 18, 32, SIGNED_ZERO, GG_SIGNED, LIKE_Q8_0, iq4_nl_bytes, q4_0_groups, .split = iq4_nl_split)      \
+    X(MXFP4, 8 * 17, 32, GG_FP4_ZERO, GG_SIXES, LIKE_Q8_0, mxfp4_bytes, mxfp4_groups, .split = mxfp4_split)         \
     X(NVFP4, 4 * 36, 16, GG_FP4_ZERO, GG_SIXES, LIKE_Q8_0, nvfp4_bytes, nvfp4_groups)                               \
     X(IQ4_XS, 136, 32, SIGNED_ZERO, GG_SIGNED, LIKE_Q8_K, iq4_xs_bytes, iq4_xs_groups)                              \
     X(Q2_K, 84, 16, HAS_OFFSETS, GG_NIBBLES, LIKE_Q8_K, q2_k_bytes, NULL, q2_k_steps)                               \
     X(Q3_K, 110, 16, 4, GG_NIBBLES, LIKE_Q8_K, q3_k_bytes, NULL, q3_k_steps)                                        \
-    X(Q4_K, 144, 32, HAS_OFFSETS, GG_NIBBLES, LIKE_Q8_K, q4_k_bytes, NULL, q4_k_steps)                              \
+    X(Q4_K, 144, 32, HAS_OFFSETS, GG_NIBBLES, LIKE_Q8_K, q4_k_bytes, NULL, q4_k_steps, .split = q4_k_split)         \
     X(Q5_K, 176, 32, HAS_OFFSETS, GG_SIXES, LIKE_Q8_K, q5_k_bytes, NULL, q4_k_steps)                                \
     X(Q6_K, 210, 16, 32, GG_SIXES, LIKE_Q8_K, q6_k_bytes, NULL, q6_k_steps)                                         \
     X(TQ1_0, 54, GG_STRIP, 1, GG_NIBBLES, LIKE_Q8_K, tq1_0_bytes, NULL, tq1_0_steps)                                \

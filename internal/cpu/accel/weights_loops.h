@@ -122,6 +122,11 @@ struct row_sums {
     vec8 narrow[2];
 };
 
+INLINE dot_sums dot_split(const struct format f, const uint8_t * strip, int run, const struct gg_strip * y) {
+    const ivec * x = (const ivec *) y->split + 2 * run;
+    return dot_bytes_twice(f.range, (dot_sums){ 0 }, f.split(strip, run, 0), x[0], f.split(strip, run, 1), x[1]);
+}
+
 INLINE void add_by_groups(const struct format f, struct row_sums * s, const uint8_t * strip, int last, const struct gg_strip * y) {
     struct groups g = f.groups(strip, last);
     UNROLLED for (int h = 0; h < halves_of(f); h++) {
@@ -129,6 +134,12 @@ INLINE void add_by_groups(const struct format f, struct row_sums * s, const uint
             s->narrow[h] = mul_add8(f.zero == HAS_OFFSETS ? g.offset[h] : g.scale[h], load8(y->sum[h]), s->narrow[h]);
         }
         g.scale[h] *= load8(y->scale);
+    }
+    if (f.split != NULL && __builtin_constant_p(last) && last == LAST_RUN) {
+        UNROLLED for (int run = 0; run < SPLIT_STEP; run++) {
+            s->wide[run % 2] = mul_add(to_floats(widen(f.range, dot_split(f, strip, run, y))), spread_split(g.scale[0], run), s->wide[run % 2]);
+        }
+        return;
     }
     UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
         if (v * RUNS <= last) {
@@ -148,7 +159,11 @@ INLINE void add_by_steps(const struct format f, struct row_sums * s, const uint8
     dot_sums dots = { 0 };
     UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
         const ivec w = f.bytes(source, v * RUNS, LAST_RUN), x = ((const ivec *) y->bytes)[v];
-        dots = f.group == GG_STRIP ? dot_bytes(f.range, dots, w, x) : dot_steps(dots, w, x, steps.scale, v * RUNS);
+        if (f.split != NULL) {
+            dots = v < SPLIT_STEP ? dot_split_steps(dots, dot_split(f, strip, v, y), steps.scale, v) : dots;
+        } else {
+            dots = f.group == GG_STRIP ? dot_bytes(f.range, dots, w, x) : dot_steps(dots, w, x, steps.scale, v * RUNS);
+        }
         __asm__("" : "+v"(dots)); // or gcc computes all the terms first, and runs out of registers
     }
     ints8 total = fold_ints(f.group == GG_STRIP ? widen(f.range, dots) : (ivec) dots);
@@ -209,14 +224,17 @@ INLINE void matvec(const struct format f, const struct gg_weight_job * p) {
     }                                                                                                                        \
     static const struct form form_##type = { FORM(__VA_ARGS__), decode_##type };                                             \
     LOOP void prepare_##type(const void * x, enum ggml_type x_type, int64_t k, void * y, int64_t y_stride) {                 \
-        quantize_column(&form_##type, x, x_type, k, y, y_stride);                                                            \
+        quantize_column(&form_##type, FORMAT(__VA_ARGS__).split != NULL, x, x_type, k, y, y_stride);                         \
     }                                                                                                                        \
     LOOP void matvec_##type(const struct gg_weight_job * p) { matvec(FORMAT(__VA_ARGS__), p); }                              \
     LOOP void matmul_##type(const struct gg_weight_job * p) { matmul(&form_##type, p); }                                     \
     LOOP void to_float_##type(const void * x, float * y, int64_t k) { to_float(&form_##type, x, y, k); }
 FORMATS(DEFINE_LOOPS)
 
-#define LIST_LOOPS(type, ...) [GGML_TYPE_##type] = { prepare_##type, matvec_##type, matmul_##type, to_float_##type },
+// The more a format costs to decode for each column, the sooner panels pay.
+#define MATMUL_COLUMNS(strip_bytes, group, zero, range, ...) ((group) == GG_STRIP ? 5 : (range) == GG_SMALL ? 2 : (range) == GG_SIXES ? 3 : 4)
+#define LIST_LOOPS(type, ...) \
+    [GGML_TYPE_##type] = { prepare_##type, matvec_##type, matmul_##type, MATMUL_COLUMNS(__VA_ARGS__), to_float_##type },
 const struct gg_weight_loops AT_LEVEL(gg_weights)[GGML_TYPE_COUNT] = {
     [GGML_TYPE_F32] = FLOAT_LOOPS(f32), [GGML_TYPE_F16] = FLOAT_LOOPS(f16), [GGML_TYPE_BF16] = FLOAT_LOOPS(bf16), FORMATS(LIST_LOOPS)
 };

@@ -7,14 +7,14 @@ typedef ivec panel[2][sizeof(struct decoded) / 4];
 
 // Turns so many words of the rows, from the given one on.
 INLINE void turn(const struct decoded rows[LANES], int from, int count, ivec * words) {
-    for (int i = from; i < from + count; i += LANES) {
-        vec v[LANES];
-        UNROLLED for (int r = 0; r < LANES; r++) {
-            v[r] = load((const float *) &rows[r] + i);
+    for (int i = from; i < from + count; i += 4) {
+        ivec v[4];
+        UNROLLED for (int r = 0; r < 4; r++) { // four words of every fourth row
+            v[r] = split_runs((const uint8_t *) &rows[r] + 4 * i, 4 * sizeof *rows / SPLIT_STEP);
         }
-        transpose(v);
-        UNROLLED for (int j = 0; j < LANES; j++) {
-            words[i + j] = (ivec) v[j];
+        transpose_fours(v);
+        UNROLLED for (int j = 0; j < 4; j++) {
+            words[i + j] = v[j];
         }
     }
 }
@@ -41,13 +41,14 @@ INLINE void tile_of(enum gg_range range, const int columns, const struct form * 
         EACH_SUM(dots[c][h] = (dot_sums) splat_word(y[c].start[half][run]));
         const int end = word + group_words;
         do {
-            if (range == GG_SIXES) {
-                EACH_SUM(dots[c][h] = dot_bytes_twice(range, dots[c][h], w[h][word], splat_word(read32(y[c].bytes + 4 * word)),
-                                                      w[h][word + 1], splat_word(read32(y[c].bytes + 4 * word + 4))));
+#define FOUR(i) w[h][word + (i)], splat_word(read32(y[c].bytes + 4 * (word + (i))))
+            if (range == GG_SIXES || range == GG_NIBBLES || !RANGE_MATTERS) { // the others need more registers
+                EACH_SUM(dots[c][h] = dot_bytes_twice(range, dots[c][h], FOUR(0), FOUR(1)));
                 word++;
             } else {
-                EACH_SUM(dots[c][h] = dot_bytes(range, dots[c][h], w[h][word], splat_word(read32(y[c].bytes + 4 * word))));
+                EACH_SUM(dots[c][h] = dot_bytes(range, dots[c][h], FOUR(0)));
             }
+#undef FOUR
         } while (++word < end);
         if (one_scale) {
             EACH_SUM(total[c][h] = mul_add(to_floats(widen(range, dots[c][h])), (vec) w[h][FACTORS + group], total[c][h]));
