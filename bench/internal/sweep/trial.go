@@ -9,6 +9,7 @@ import (
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/bench/internal/bare"
 	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/cpu/accel"
 )
 
 // A Trial is a case that is ready to be timed.
@@ -79,7 +80,7 @@ func (c *Case) prepareQuantizer(accelerated bool) (*Trial, error) {
 	if err := run(); err != nil {
 		return nil, err
 	}
-	return &Trial{Check: norm(c.Type, blocks), ways: []func() error{run}}, nil
+	return &Trial{Check: norm(c.Type, blocks), Own: accelerated && accel.EncoderOf(int32(c.Type)) != nil, ways: []func() error{run}}, nil
 }
 
 // Time returns the least time that a run takes, in seconds, in the fastest of the trial's ways. Each is run for at least the given length.

@@ -65,6 +65,11 @@ enum { GG_GEMM_BYTES = 576 << 10, GG_COLUMN_BAND = 8 };
 // series over the heads up to the last power of two, and for the others the odd terms of one that falls half as fast.
 float gg_mask_slope(const struct ggml_tensor * node, int64_t head);
 
+// The least magnitude that is not zero, or infinity, and the greatest, or NaN if there is one.
+struct gg_magnitudes {
+    float least, most;
+};
+
 struct gg_loops {
     // The rows that gemm computes in one pass over b, and the shape of its register tile.
     int gemm_rows, tile_rows, tile_cols;
@@ -83,6 +88,8 @@ struct gg_loops {
     // y[i] = (accumulate ? y[i] : 0) + sum over r < rows of x[r*x_step + i], for i < n.
     // y gains one term for each GG_COLUMN_BAND rows.
     void (*sum_columns)(float * y, const float * x, int64_t x_step, int64_t n, int64_t rows, bool accumulate);
+
+    struct gg_magnitudes (*magnitudes)(const float * x, int64_t n);
 
     // These compute one row of n elements of the ggml op of the same name. The result may replace an operand.
     double (*sum)(const float * x, int64_t n);

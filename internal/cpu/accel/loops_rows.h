@@ -146,3 +146,16 @@ LOOP void dropout(float * y, const float * x, uint32_t seed, float rate, struct 
         put(here, y + elements.begin, (vec) ((words) (get(here, x + elements.begin) * scale) & (words) (hash >> 8 >= threshold)));
     });
 }
+
+LOOP struct gg_magnitudes magnitudes(const float * x, int64_t n) {
+    vec   least = splat(INFINITY), most = splat(0);
+    words nan   = { 0 };
+    EACH_VECTOR(n, {
+        const vec v = (vec) ((words) get(here, x) & INT32_MAX);
+        least       = min(choose(above(v, splat(0)), v, splat(INFINITY)), least);
+        most        = max(v, most);
+        nan |= 0x7f800000 - (words) v; // goes negative above infinity
+    });
+    const bool any_nan = max_lanes((vec) (nan >> 31 << 30)) > 0;
+    return (struct gg_magnitudes){ -max_lanes(-least), any_nan ? NAN : max_lanes(most) };
+}

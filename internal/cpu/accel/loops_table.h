@@ -19,6 +19,7 @@ const struct gg_loops AT_LEVEL(gg_loops) = {
     .maps          = { GG_MAPS(MAP_ENTRY) },
     .transpose     = transpose_plane,
     .sum_columns   = sum_columns,
+    .magnitudes    = magnitudes,
     .sum           = sum,
     .sum_halves    = sum_halves,
     .soft_max      = soft_max,

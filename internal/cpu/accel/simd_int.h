@@ -126,6 +126,8 @@ INLINE __m256i eight_entries(const uint32_t * table, const uint16_t * index) {
 typedef vec8 combiner(vec8 a, vec8 b);
 
 INLINE vec8 add8(vec8 a, vec8 b) { return a + b; }
+INLINE vec8 min8(vec8 a, vec8 b) { return _mm256_min_ps(a, b); }
+INLINE vec8 max8(vec8 a, vec8 b) { return _mm256_max_ps(a, b); }
 
 // The larger of two magnitudes. Compared as integers, NaNs come last.
 INLINE vec8 larger8(vec8 a, vec8 b) { return (vec8) _mm256_max_epi32((__m256i) a, (__m256i) b); }
@@ -155,6 +157,8 @@ INLINE bytes32 round_run(const vec8 v[4]) {
 }
 
 INLINE vec8 truncate8(vec8 v) { return _mm256_round_ps(v, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC); }
+
+INLINE uint32_t top_bits(bytes32 v) { return (uint32_t) _mm256_movemask_epi8((__m256i) v); }
 
 // The sums of the first 16 signed bytes of each of eight runs, and then those of their last 16.
 INLINE shorts16 sum_half_runs(const uint8_t * runs) {

@@ -16,6 +16,10 @@ static inline void relax(void) {
 void gg_barrier(const struct gg_team * team) {
     struct gg_rendezvous * r = team->rendezvous;
 
+    if (team->nth == 1) {
+        atomic_store_explicit(&r->next_job, 0, memory_order_relaxed);
+        return;
+    }
     const int round = atomic_load(&r->round);
     if (atomic_fetch_add(&r->arrived, 1) == team->nth - 1) {
         atomic_store_explicit(&r->arrived, 0, memory_order_relaxed);

@@ -25,8 +25,10 @@ struct activations {
     int64_t                        job_columns; // at most
 };
 
+static int64_t columns_of(const struct ggml_tensor * t) { return t->ne[1] * t->ne[2] * t->ne[3]; }
+
 static struct activations activations_for(const struct ggml_tensor * node, const struct gg_weight_loops * loops, size_t element_bytes) {
-    const int64_t k = node->src[0]->ne[0], columns = gg_elements(node) / node->ne[0];
+    const int64_t k = node->src[0]->ne[0], columns = columns_of(node);
     if (loops->matmul != NULL) {
         const int64_t strips = gg_ceil_div(k, GG_STRIP) * columns + GG_COLUMN_SLACK;
         return (struct activations){ loops, columns, sizeof(struct gg_strip), strips * sizeof(struct gg_strip), GG_MAX_COLUMNS };
@@ -55,9 +57,9 @@ static void prepare_column(const struct gg_team * team, const struct activations
 }
 
 static void prepare_all(const struct gg_team * team, const struct activations * y, const struct ggml_tensor * b) {
-    const struct gg_span mine = gg_share(team, gg_elements(b) / b->ne[0], 1);
+    const struct gg_span mine = gg_share(team, columns_of(b), 1);
     for (int64_t c = mine.begin; c < mine.end; c++) {
-        prepare_column(team, y, c, b, gg_row(b, c % b->ne[1], c / b->ne[1] % b->ne[2], c / b->ne[1] / b->ne[2]));
+        prepare_column(team, y, c, b, c < b->ne[1] ? gg_row(b, c, 0, 0) : gg_row(b, c % b->ne[1], c / b->ne[1] % b->ne[2], c / b->ne[1] / b->ne[2]));
     }
     gg_barrier(team);
 }
@@ -94,8 +96,13 @@ static void product_by_loops(const struct gg_team * team, const struct ggml_tens
     prepare_all(team, &y, node->src[1]);
 
     // n columns in a row, counted through all the matrices of the result, meet one matrix of weights.
-    const int64_t m = a->ne[1], all_columns = gg_elements(node) / m;
+    const int64_t m = a->ne[1], all_columns = columns_of(node);
     const int64_t n = a->ne[2] * a->ne[3] == 1 ? all_columns : node->ne[1] * (node->ne[2] / a->ne[2]);
+    if (team->nth == 1 && all_columns == n && n <= y.job_columns) { // a small product cannot afford the divisions
+        multiply(team, &y, a, a->data, (struct gg_span){ 0, m }, (struct gg_span){ 0, n }, node->data, m);
+        gg_finish(team, node, 0, m, n, m);
+        return;
+    }
     const int64_t column_parts = gg_ceil_div(n, y.job_columns), blocks = all_columns / n * column_parts;
     const int64_t row_parts = row_parts_for(team, a, all_columns, blocks);
 

@@ -239,6 +239,7 @@ const struct gg_weight_loops AT_LEVEL(gg_weights)[GGML_TYPE_COUNT] = {
     [GGML_TYPE_F32] = FLOAT_LOOPS(f32), [GGML_TYPE_F16] = FLOAT_LOOPS(f16), [GGML_TYPE_BF16] = FLOAT_LOOPS(bf16), FORMATS(LIST_LOOPS)
 };
 
+#define ENCODER(type) [GGML_TYPE_##type] = from_float_##type
 const gg_encoder AT_LEVEL(gg_encoders)[GGML_TYPE_COUNT] = {
-    [GGML_TYPE_F16] = from_float_F16, [GGML_TYPE_BF16] = from_float_BF16, [GGML_TYPE_Q8_0] = from_float_Q8_0,
+    ENCODER(F16), ENCODER(BF16), ENCODER(Q8_0), ENCODER(Q4_0), ENCODER(Q4_1), ENCODER(Q5_0), ENCODER(Q5_1), ENCODER(IQ4_NL),
 };

@@ -1,6 +1,7 @@
 package accel_test
 
 import (
+	"bytes"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/cpu/accel"
 	"github.com/ggml/ggml/internal/test/testenv"
 )
 
@@ -64,7 +67,7 @@ func awkward(rng *rand.Rand, n int) []float32 {
 		for i := range run {
 			switch kind {
 			case 0:
-				run[i] = 0
+				run[i] *= 0 // of either sign
 			case 1:
 				run[i] = run[0]
 			case 2, 3:
@@ -79,7 +82,7 @@ func awkward(rng *rand.Rand, n int) []float32 {
 }
 
 // The types with encoders of our own.
-var encodedTypes = []ggml.Type{ggml.TypeF16, ggml.TypeBF16, ggml.TypeQ8_0}
+var encodedTypes = []ggml.Type{ggml.TypeF16, ggml.TypeBF16, ggml.TypeQ8_0, ggml.TypeQ4_0, ggml.TypeQ4_1, ggml.TypeQ5_0, ggml.TypeQ5_1, ggml.TypeIQ4_NL}
 
 func TestRowsAreEncodedAsByGGMLsReference(t *testing.T) {
 	eachDrawnType(t, encodedTypes, func(t *rapid.T, c *ggml.Context, rng *rand.Rand, typ ggml.Type, pool []byte) {
@@ -116,6 +119,30 @@ func TestRowsAreEncodedAsByGGMLsReference(t *testing.T) {
 		}
 		check(c.Add(blocks.Tensor, x.Tensor), blocks.values)
 	})
+}
+
+func TestEncodersGiveGGMLsBytes(t *testing.T) {
+	values := awkward(rand.New(rand.NewPCG(1, 2)), 32*4099)
+	for _, typ := range encodedTypes {
+		want := make([]byte, len(values)/typ.BlckSize()*typ.Size())
+		require.NoError(t, capi.Quantize(capi.Type(typ), false, want, values, len(values), nil))
+		require.True(t, bytes.Equal(want, encoded(t, typ, values)), typ)
+	}
+}
+
+func TestMagnitudes(t *testing.T) {
+	inf := float32(math.Inf(1))
+	for n := range 40 {
+		values := make([]float32, n+2)
+		least, most := accel.Magnitudes(values)
+		require.Equal(t, []float32{inf, 0}, []float32{least, most})
+		values[n/2], values[n+1] = -1e-44, -inf
+		least, most = accel.Magnitudes(values)
+		require.Equal(t, []float32{1e-44, inf}, []float32{least, most})
+		values[n] = float32(math.NaN())
+		_, most = accel.Magnitudes(values)
+		require.True(t, math.IsNaN(float64(most)))
+	}
 }
 
 func TestSetRowsF16(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/cpu/accel"
 )
 
 // pieceLen is about how many values one goroutine converts at a time.
@@ -56,13 +57,16 @@ func encode(t capi.Type, reference bool, src []float32, rows, cols int, weights 
 	if err != nil {
 		return nil, err
 	}
+	own := accel.EncoderOf(int32(t))
 	err = inPieces(rows, cols, func(from, to int) error {
 		in, out := src[from*cols:to*cols], dst[from*rowSize:to*rowSize]
 		in, peak, err := safeValues(t, in, from*cols)
 		if err != nil {
 			return err
 		}
-		if err := capi.Quantize(t, reference, out, in, cols, weights); err != nil {
+		if own != nil && !reference && weights == nil {
+			own(out, in)
+		} else if err := capi.Quantize(t, reference, out, in, cols, weights); err != nil {
 			return err
 		}
 		return checkScales(t, out, len(in), peak)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
+	"github.com/ggml/ggml/internal/cpu/accel"
 )
 
 // The searching quantizers sum fourth powers of the values, times the weights,
@@ -34,17 +35,12 @@ func safeValues(t capi.Type, src []float32, first int) (safe []float32, peak flo
 	if t == capi.MXFP4 || t == capi.Q8_K { // their scales have the range of a float32
 		low, high = 1e-35, math.MaxFloat32
 	}
-	// Magnitudes order as their bit patterns do, with NaN on top. Subtracting
-	// one sends zero to the top too, so that it is not taken for the smallest.
-	least, most := uint32(math.MaxUint32), uint32(0)
-	for _, v := range src {
-		least, most = min(least, magnitude(v)-1), max(most, magnitude(v))
-	}
-	if most > magnitude(high) {
+	least, most := accel.Magnitudes(src)
+	if !(most <= high) {
 		i := slices.IndexFunc(src, func(v float32) bool { return magnitude(v) > magnitude(high) })
 		return nil, 0, fault.New(fault.ErrUnsupported, "value %d is %g, which %s cannot hold", first+i, src[i], t)
 	}
-	if least < magnitude(low)-1 {
+	if least < low {
 		src = slices.Clone(src)
 		for i, v := range src {
 			if magnitude(v) < magnitude(low) {
@@ -52,9 +48,10 @@ func safeValues(t capi.Type, src []float32, first int) (safe []float32, peak flo
 			}
 		}
 	}
-	return src, math.Float32frombits(most), nil
+	return src, most, nil
 }
 
+// Magnitudes order as their bit patterns do, with NaN on top.
 func magnitude(v float32) uint32 { return math.Float32bits(v) &^ (1 << 31) }
 
 // checkScales refuses blocks whose scale overflowed half precision.
