@@ -3,8 +3,11 @@
 
 // At stride 1 it is a convolution with the kernel turned round. That computes whole
 // windows for every input, so it does not suit an output that is much smaller.
+// And it gathers the output's patches, which a few channels do not repay.
 static bool suits_turning(const struct gg_conv * c) {
-    return c->x.stride == 1 && c->y.stride == 1 && 2 * c->x.in * c->y.in <= 3 * c->x.out * c->y.out;
+    enum { MIN_CHANNELS = 8 };
+    return c->x.stride == 1 && c->y.stride == 1 && c->channels >= gg_min(MIN_CHANNELS, c->filters) &&
+           2 * c->x.in * c->y.in <= 3 * c->x.out * c->y.out;
 }
 
 static struct gg_axis turned_axis(struct gg_axis a) {

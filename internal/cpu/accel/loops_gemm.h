@@ -144,11 +144,14 @@ INLINE void multiply_tile_of(const int vecs, const int cols, const bool has_offs
 }
 
 INLINE void multiply_columns(const int cols, const bool has_offsets, const struct tile * t) {
-    UNROLLED for (int vecs = TILE_VECS; vecs > 0; vecs--) {
-        if (t->rows > (vecs - 1) * LANES) {
-            multiply_tile_of(vecs, cols, has_offsets, t);
-            return;
-        }
+    if (t->rows > TILE_ROWS - LANES) {
+        multiply_tile_of(TILE_VECS, cols, has_offsets, t);
+    } else if (t->rows <= LANES || TILE_VECS == 2) {
+        multiply_tile_of(1, cols, has_offsets, t);
+    } else if (t->rows <= 2 * LANES) {
+        multiply_tile_of(2, cols, has_offsets, t);
+    } else {
+        multiply_tile_of(TILE_VECS - 1, cols, has_offsets, t);
     }
 }
 
@@ -198,7 +201,7 @@ INLINE void multiply_block(const struct gg_gemm * g, const float * block) {
     };
     const float * a          = g->a_is_packed ? (const float *) g->a.data : block;
     const int64_t panel_step = g->a_is_packed ? TILE_ROWS : PANEL_SIZE;
-    const int64_t strays = g->m % LANES <= MAX_STRAY_ROWS && t.b_step == sizeof(float) && g->k >= 4 * LANES ? g->m % LANES : 0, m = g->m - strays;
+    const int64_t strays = g->m % LANES <= MAX_STRAY_ROWS && t.b_step == sizeof(float) && g->k >= LANES ? g->m % LANES : 0, m = g->m - strays;
 
     float stray[MAX_STRAY_ROWS + 1][BLOCK_K];
     for (int64_t i = m; i < g->m; i++) {
