@@ -98,11 +98,22 @@ func TestAcceleratedConvolution(t *testing.T) {
 func TestAcceleratedGroupedConvolution(t *testing.T) {
 	checkKernels(t, func(r *trial) {
 		x, y := r.convAxes()
-		if r.coin() {
-			r.expectConvolution(convolution{x, y, r.size(20), 1, 1, r.size(2)})
-			return
-		}
 		r.expectConvolution(convolution{x, y, r.size(3), r.size(3), r.size(6), r.size(2)})
+	})
+}
+
+func TestAcceleratedDepthwiseConvolution(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		x, y := r.convAxes()
+		if r.coin() { // the usual windows have loops of their own
+			x = windowAxis{taps: 2*r.pick(1, 3) + 1, stride: r.pick(1, 2), dilation: 1}
+			y = x
+			for _, a := range []*windowAxis{&x, &y} {
+				a.pad = r.pick(0, 4)
+				a.in = max(r.pick(1, 40), a.taps-2*a.pad)
+			}
+		}
+		r.expectConvolution(convolution{x, y, r.pick(1, 12), 1, 1, r.size(2)})
 	})
 }
 

@@ -30,7 +30,8 @@ void gg_conv_forward(struct gg_workspace * w, const struct gg_conv * c);
 void gg_conv_back_input(struct gg_workspace * w, const struct gg_conv * c);
 void gg_conv_back_kernel(struct gg_workspace * w, const struct gg_conv * c);
 
-// Computes c by Winograd's method and returns true, if that suits it and gives finite results.
+// These compute c and return true if their method suits it. Winograd's must also give finite results.
+bool gg_conv_depthwise(struct gg_workspace * w, const struct gg_conv * c);
 bool gg_conv_winograd(struct gg_workspace * w, const struct gg_conv * c);
 
 // The blocks of one group's patches, which stay in the second-level cache.

@@ -1,7 +1,6 @@
 // Convolution as matrix products of the filters with blocks of patches.
 #include "conv.h"
 #include "long_sum.h"
-#include "slide.h"
 
 enum { FINISHED_ELEMENTS = 32 << 10 }; // of the output, for each call of the epilogue
 
@@ -89,12 +88,7 @@ static void by_products(struct gg_workspace * w, const struct gg_conv * c) {
 }
 
 void gg_conv_forward(struct gg_workspace * w, const struct gg_conv * c) {
-    if (c->channels == 1 && c->filters == 1 && gg_filter_size(c) <= GG_SHORT_SUM) {
-        const struct gg_slide depthwise = {
-            c->x, c->y, c->images * c->groups, GG_WEIGHTED_SUM, c->input, c->output, c->kernel, c->groups, c->finished,
-        };
-        gg_slide(w->team, &depthwise, &w->own);
-    } else if (!gg_conv_winograd(w, c)) {
+    if (!gg_conv_depthwise(w, c) && !gg_conv_winograd(w, c)) {
         by_products(w, c);
     }
 }

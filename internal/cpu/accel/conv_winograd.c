@@ -14,7 +14,7 @@ enum {
     MIN_WIDTH          = 16,      // the channels times the filters, over their sum: repays the other two transforms
     MAX_CHANNELS       = 1024,
     MAX_WEIGHTS        = 1 << 20, // of one point
-    FILTERS_AT_ONCE    = 24,
+    FILTERS_AT_ONCE    = 48,
 };
 
 // The matrices of all points, each of some rows.

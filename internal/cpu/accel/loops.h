@@ -26,7 +26,7 @@ struct gg_gemm {
     int64_t    block_size;
 
     // If set, a packed a has its terms at these offsets, in floats, and a.k_step is 0. b has its rows at these, and b.step is 0.
-    // dots takes neither.
+    // Only gemm takes these.
     const int32_t *a_offsets, *b_offsets;
 };
 
@@ -80,6 +80,9 @@ struct gg_loops {
     // The same product without packing, for few rows or columns. Both factors are F32 and contiguous along k.
     void (*dots)(const struct gg_gemm * g);
 
+    // The same for few columns, where a is F32 and contiguous along m.
+    void (*mix_columns)(const struct gg_gemm * g);
+
     gg_map_loop maps[GG_MAP_COUNT];
 
     // y[j*y_step + i] = x[i*x_step + j] for i < m and j < n.
@@ -118,8 +121,8 @@ void gg_multiply(const struct gg_team * team, const struct gg_gemm * g);
 // Reports whether a CBLAS is open and can compute g.
 bool gg_cblas_takes(const struct gg_gemm * g);
 
-// Computes g with dots. Like gg_multiply, it needs GG_PRODUCT_OWN_BYTES of own scratch.
-void gg_multiply_by_dots(const struct gg_team * team, const struct gg_gemm * g);
+// Computes g with dots or mix_columns, as its layout demands. Like gg_multiply, it needs GG_PRODUCT_OWN_BYTES of own scratch.
+void gg_multiply_thin(const struct gg_team * team, const struct gg_gemm * g);
 
 // y += x.
 static inline void gg_add_to(const struct gg_team * team, float * y, const float * x, int64_t n) {

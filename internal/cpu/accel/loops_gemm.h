@@ -1,6 +1,6 @@
 // The F32 matrix product. A block of a is packed to stay in the second-level
 // cache, and tiles of c are summed in registers. b is read where it lies, one
-// broadcast element at a time, which makes its layout irrelevant.
+// broadcast element at a time, so it may have any layout.
 
 enum {
     TILE_VECS  = REGISTERS / 8,
@@ -136,6 +136,7 @@ INLINE void multiply_tile_of(const int vecs, const int cols, const bool has_offs
         UNROLLED for (int j = 0; j < cols; j++) {
             __builtin_prefetch(b + t->next_columns + column[j], 0, 2);
         }
+#pragma GCC unroll 2
         for (int p = gg_min(left, GG_LINE_FLOATS); p > 0; p--, b += t->b_step, a += has_offsets ? 0 : t->a_step) {
             add_term(vecs, cols, sum, (const float *) a + (has_offsets ? *offset++ : 0), b, column);
         }
@@ -241,68 +242,6 @@ LOOP void gemm(const struct gg_gemm * g, float * block) {
                 pack_block(&part, block);
             }
             multiply_block(&part, block);
-        }
-    }
-}
-
-enum { DOT_ROWS = 4, DOT_COLS = REGISTERS / 8 };
-
-// out[j][i] = dot(a[i], b[j]) for i < DOT_ROWS and j < cols.
-INLINE void dot_tile(const int cols, const float * a[], const float * b[], int64_t k, float out[][DOT_ROWS]) {
-    vec sum[DOT_COLS][DOT_ROWS];
-    UNROLLED for (int j = 0; j < cols; j++) {
-        UNROLLED for (int i = 0; i < DOT_ROWS; i++) {
-            sum[j][i] = splat(0);
-        }
-    }
-    int64_t p = 0;
-    for (; p + LANES <= k; p += LANES) {
-        UNROLLED for (int i = 0; i < DOT_ROWS; i++) {
-            const vec x = load(a[i] + p);
-            UNROLLED for (int j = 0; j < cols; j++) {
-                sum[j][i] = mul_add(x, load(b[j] + p), sum[j][i]);
-            }
-        }
-    }
-    const mask rest = first(k - p);
-    UNROLLED for (int j = 0; j < cols; j++) {
-        UNROLLED for (int i = 0; i < DOT_ROWS; i++) {
-            out[j][i] = sum_lanes(mul_add(load_if(rest, a[i] + p), load_if(rest, b[j] + p), sum[j][i]));
-        }
-    }
-}
-
-LOOP void dots(const struct gg_gemm * g) {
-    // The factor with more rows streams past the other, which stays in the cache.
-    const bool             swap = g->n > g->m;
-    const struct gg_factor many = swap ? g->b : g->a, few = swap ? g->a : g->b;
-    const int64_t          m = swap ? g->n : g->m, n = swap ? g->m : g->n;
-    const int64_t          c_step = swap ? g->ldc : 1, c_col_step = swap ? 1 : g->ldc;
-
-    // The rows of a tile lie far apart, so that each is one long stream for the prefetcher.
-    const int64_t apart = gg_ceil_div(m, DOT_ROWS);
-    for (int64_t i0 = 0; i0 < apart; i0++) {
-        const float *a[DOT_ROWS], *b[DOT_COLS];
-        for (int i = 0; i < DOT_ROWS; i++) {
-            a[i] = (const float *) (many.data + gg_min(i0 + i * apart, m - 1) * many.step);
-        }
-        for (int64_t j0 = 0; j0 < n; j0 += DOT_COLS) {
-            const int cols = gg_min(DOT_COLS, n - j0);
-            for (int j = 0; j < DOT_COLS; j++) {
-                b[j] = (const float *) (few.data + (j0 + gg_min(j, cols - 1)) * few.step);
-            }
-            float out[DOT_COLS][DOT_ROWS];
-            if (cols == 1) {
-                dot_tile(1, a, b, g->k, out);
-            } else {
-                dot_tile(DOT_COLS, a, b, g->k, out);
-            }
-            for (int j = 0; j < cols; j++) {
-                for (int i = 0; i < DOT_ROWS && i0 + i * apart < m; i++) {
-                    float * c = g->c + (i0 + i * apart) * c_step + (j0 + j) * c_col_step;
-                    *c        = g->accumulate ? *c + out[j][i] : out[j][i];
-                }
-            }
         }
     }
 }

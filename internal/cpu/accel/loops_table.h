@@ -7,6 +7,7 @@
 #include "loops_rope.h"
 #include "loops_rows.h"
 #include "loops_sparse.h"
+#include "loops_thin.h"
 
 #define MAP_ENTRY(name, ...) [GG_MAP_##name] = map_##name,
 
@@ -16,6 +17,7 @@ const struct gg_loops AT_LEVEL(gg_loops) = {
     .tile_cols     = TILE_COLS,
     .gemm          = gemm,
     .dots          = dots,
+    .mix_columns   = mix_columns,
     .maps          = { GG_MAPS(MAP_ENTRY) },
     .transpose     = transpose_plane,
     .sum_columns   = sum_columns,

@@ -6,9 +6,9 @@
 #include "loops.h"
 
 enum {
-    // Within a segment, tiles add blocks of at least 256 terms, and dots add in at least four lanes.
+    // Within a segment, tiles add blocks of at least 256 terms, and thin products add in at least four lanes or bands.
     TILE_SEGMENT = 256 * GG_SHORT_SUM * 2,
-    DOT_SEGMENT  = 4 * GG_SHORT_SUM * 4,
+    THIN_SEGMENT = 4 * GG_SHORT_SUM * 4,
 
     MIN_CBLAS_SIDE = 8, // for thinner products, a CBLAS may add all the terms one after another
 
@@ -47,7 +47,10 @@ static void by_tiles(const struct gg_team * team, const struct gg_gemm * g) {
              g->accumulate, g->c, g->ldc);
 }
 
-static void by_dots(const struct gg_team * team, const struct gg_gemm * g) { team->loops->dots(g); }
+static void unpacked(const struct gg_team * team, const struct gg_gemm * g) {
+    const bool along_k = g->a.k_step == sizeof(float) && g->b.k_step == sizeof(float);
+    (along_k ? team->loops->dots : team->loops->mix_columns)(g);
+}
 
 // Computes a part of g that has room to carry its sums.
 static void sum_segments(const struct gg_team * team, struct gg_gemm g, multiplier multiply, int64_t segment) {
@@ -77,4 +80,4 @@ static void in_segments(const struct gg_team * team, const struct gg_gemm * g, m
 
 void gg_multiply(const struct gg_team * team, const struct gg_gemm * g) { in_segments(team, g, by_tiles, TILE_SEGMENT); }
 
-void gg_multiply_by_dots(const struct gg_team * team, const struct gg_gemm * g) { in_segments(team, g, by_dots, DOT_SEGMENT); }
+void gg_multiply_thin(const struct gg_team * team, const struct gg_gemm * g) { in_segments(team, g, unpacked, THIN_SEGMENT); }

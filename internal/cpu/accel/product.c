@@ -8,6 +8,7 @@ enum {
     MIN_JOB_WORK    = 1 << 16, // multiply-adds
     MIN_JOB_COLS    = 96,      // repays packing the same rows once more
     MAX_DOT_SIDE    = 12,
+    MAX_MIX_COLS    = 4,
     CBLAS_BLOCK     = 256,
 };
 
@@ -80,7 +81,7 @@ static struct grid gemm_grid(const struct gg_team * team, const struct gg_gemm *
     return grid;
 }
 
-static struct grid dot_grid(const struct gg_gemm * g, int64_t jobs) {
+static struct grid thin_grid(const struct gg_gemm * g, int64_t jobs) {
     const int64_t grain = GG_LINE_FLOATS;
     const int64_t parts = gg_min(jobs, gg_ceil_div(gg_max(g->m, g->n), grain));
     return g->m >= g->n ? (struct grid){ grain, parts, 1, 1 } : (struct grid){ 1, 1, grain, parts };
@@ -91,18 +92,22 @@ static bool suits_dots(const struct gg_gemm * g) {
     return !g->decode && g->a.k_step == sizeof(float) && g->b.k_step == sizeof(float) && side <= MAX_DOT_SIDE && g->k >= 32 * side;
 }
 
+static bool suits_mixing(const struct gg_gemm * g) {
+    return !g->decode && g->a.step == sizeof(float) && g->n <= MAX_MIX_COLS && g->m >= 4 * GG_LINE_FLOATS;
+}
+
 void gg_product(const struct gg_team * team, const struct ggml_tensor * node, gg_decoder decode) {
     struct batch batch     = batch_of(node);
     batch.first.decode     = decode;
     batch.first.block_size = ggml_blck_size(node->src[0]->type);
 
-    const bool        by_dots = suits_dots(&batch.first);
+    const bool        is_thin = suits_dots(&batch.first) || suits_mixing(&batch.first);
     const int64_t     jobs    = jobs_per_matrix(team, &batch);
-    const struct grid grid    = by_dots ? dot_grid(&batch.first, jobs) : gemm_grid(team, &batch.first, jobs);
+    const struct grid grid    = is_thin ? thin_grid(&batch.first, jobs) : gemm_grid(team, &batch.first, jobs);
     for (int64_t job; (job = gg_claim(team)) < batch.count * grid.row_parts * grid.col_parts;) {
         const struct gg_gemm g = job_of(node, batch.first, grid, job);
-        if (by_dots) {
-            gg_multiply_by_dots(team, &g);
+        if (is_thin) {
+            gg_multiply_thin(team, &g);
         } else {
             gg_multiply(team, &g);
         }

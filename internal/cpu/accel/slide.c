@@ -2,8 +2,6 @@
 
 #include <float.h>
 
-enum { JOB_ELEMENTS = 16 << 10 }; // of the output: enough to repay setting up an epilogue
-
 struct gg_patches gg_plane_patches(struct gg_axis x, struct gg_axis y, int64_t planes, bool shares) {
     struct gg_budget  budget = { .pixels = 1024, .rows = INT32_MAX, .elements = 6 << 10, .shares = shares };
     struct gg_patches p      = gg_patches_of(x, y, planes, budget);
@@ -24,7 +22,7 @@ void gg_slide(const struct gg_team * team, const struct gg_slide * s, struct gg_
     p.padding = s->blend == GG_MAXIMUM ? -FLT_MAX : 0;
 
     const int64_t blocks = p.channel_blocks * p.pixel_blocks;
-    const int64_t jobs   = gg_min(blocks, gg_round_up(gg_ceil_div(s->planes * p.pixels, JOB_ELEMENTS), team->nth));
+    const int64_t jobs   = gg_plane_jobs(team, s->planes * p.pixels, blocks);
     for (int64_t job; (job = gg_claim(team)) < jobs;) {
         const struct gg_span part = gg_part(blocks, 1, job, jobs);
         struct gg_span       done = { INT64_MAX, 0 };

@@ -23,3 +23,9 @@ void gg_slide(const struct gg_team * team, const struct gg_slide * s, struct gg_
 
 // The blocks of such planes, which stay in the first-level cache.
 struct gg_patches gg_plane_patches(struct gg_axis x, struct gg_axis y, int64_t planes, bool shares);
+
+// Returns into how many jobs to cut an output of so many elements, which has so many pieces that cannot be cut.
+static inline int64_t gg_plane_jobs(const struct gg_team * team, int64_t elements, int64_t pieces) {
+    enum { JOB_ELEMENTS = 8 << 10 }; // enough to repay setting up an epilogue
+    return gg_min(pieces, gg_round_up(gg_ceil_div(elements, JOB_ELEMENTS), team->nth));
+}

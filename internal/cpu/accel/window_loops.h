@@ -1,7 +1,7 @@
 // The inner loops of convolution, pooling and resizing, which exist once per instruction level.
 #pragma once
 
-#include "kernel.h"
+#include "patches.h"
 
 // A strip (patches.h) along one axis. Its element i is element origin + i*stride of the plane if i is inside, and else padding.
 struct gg_reach {
@@ -33,6 +33,13 @@ struct gg_taps {
     int64_t         count, n;
 };
 
+// One plane of a convolution. Its window is 3, 5 or 7 square, with both strides 1 or both 2, and no dilation.
+struct gg_plane {
+    struct gg_axis x, y;
+    const float *  input, *weights;
+    float *        output;
+};
+
 // Winograd's method has a matrix for each point of a tile.
 enum { GG_TILE_POINTS = 16 };
 
@@ -48,6 +55,8 @@ struct gg_window_loops {
 
     // Sets n elements of y. Only a weighted sum reads the weights, one for each tap.
     void (*blend)(enum gg_blend blend, float * y, const struct gg_taps * taps, const float * weights);
+
+    void (*depthwise)(const struct gg_plane * p);
 
     // Replaces the first largest tap of each of n windows with its element of dy, and the others with zero. Their rows are step apart.
     void (*route)(float * rows, int64_t step, int64_t taps, const float * dy, int64_t n);
