@@ -51,10 +51,6 @@ func counting(what string, n int) domain {
 	return domain{hi: float32(n - 1), whole: true, text: fmt.Sprintf("%s from 0 to %d", what, n-1)}
 }
 
-func (d domain) holds(v float32) bool {
-	return v >= d.lo && v <= d.hi && (!d.whole || v == float32(int(v))) || d.ignored != nil && v == *d.ignored
-}
-
 // fit returns d cut into samples of the given width, each value within the domain.
 func (d column) fit(width int, within domain, first int) (column, error) {
 	switch {
@@ -66,11 +62,12 @@ func (d column) fit(width int, within domain, first int) (column, error) {
 		return d, fault.New(ggml.ErrShape, "a sample has %d values, which does not divide the %d given", width, len(d.values))
 	}
 	d.width, within.whole = width, within.whole || d.labels
+	lo, hi, whole := within.lo, within.hi, within.whole
 	for i, v := range d.values {
-		if within.holds(v) {
+		if v >= lo && v <= hi && (!whole || v == float32(int(v))) || within.ignored != nil && v == *within.ignored {
 			continue
 		}
-		if d.labels && v != float32(math.Floor(float64(v))) && anyFinite.holds(v) {
+		if d.labels && v > float32(math.Floor(float64(v))) {
 			within.text = "a class number; for other numbers, use Values in place of Labels"
 		}
 		return d, fault.Invalid(ggml.ErrIndex, "column %d of sample %d holds %v, which is not %s", i%width, first+i/width, v, within.text)
