@@ -21,6 +21,13 @@
 // and a loop frees nothing. [Context.GGML] gives the context beneath, whose ops
 // mix freely with these and are differentiated too.
 //
+// # Saving
+//
+// [Context.SaveModel] and [Context.LoadModel] keep a model with its running
+// statistics and, if asked, all that training needs to go on.
+//
+// # Concurrency
+//
 // Separate contexts share nothing. Use one context and its layers from one
 // goroutine at a time.
 package ag

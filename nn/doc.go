@@ -6,6 +6,9 @@
 // [Model.Predict]. Describing a model cannot fail: a mistake is reported by
 // Compile, which names the layer.
 //
+// [Custom], [CustomLoss] and [CustomMetric] add parts of your own, written with
+// package ag. [Model.FitBatches] trains on data that does not fit in memory.
+//
 // # Shapes and data
 //
 // A [Shape] describes one sample, in Keras's order, and a sample's values are
