@@ -97,3 +97,13 @@ func ExampleArray() {
 	// 3 <nil>
 	// 6 <nil>
 }
+
+func ExampleMatmul() {
+	a := mat.NewDense(2, 3, []float64{1, 2, 3, 4, 5, 6})
+	product, err := ggml.Matmul(a, mat.NewVecDense(3, []float64{1, 0, -1}))
+	check(err)
+	gram, err := ggml.Tcrossprod(a, nil)
+	check(err)
+	fmt.Println(product.RawMatrix().Data, gram.RawMatrix().Data)
+	// Output: [-2 -2] [14 32 32 77]
+}

@@ -196,7 +196,26 @@ func (o Order) flatten(m mat.Matrix) (ne [4]int, elements []float32, err error) 
 		return ne, nil, err
 	}
 	elements = make([]float32, rows*cols)
+	if dense, ok := m.(*mat.Dense); ok && narrow(elements, dense) {
+		return desc.Ne, elements, nil
+	}
+	clear(elements)
 	return desc.Ne, elements, eachEntry(m, func(i, j int, v float32) { elements[i*cols+j] += v })
+}
+
+// narrow is the quick way to copy a dense matrix. It gives up at a number that is not finite in float32.
+func narrow(dst []float32, m *mat.Dense) bool {
+	rows, cols := m.Dims()
+	for i := range rows {
+		to := dst[i*cols:][:cols]
+		for j, v := range m.RawRowView(i) {
+			if math.Abs(v) > math.MaxFloat32 {
+				return false
+			}
+			to[j] = float32(v)
+		}
+	}
+	return true
 }
 
 // NewTensorFromMatrix returns an F32 copy of a gonum matrix. In a [NoAlloc]
@@ -268,6 +287,111 @@ func (t *Tensor) matrixElements() ([]float32, error) {
 	}
 	elements := make([]float32, t.Nelements())
 	return elements, t.GetData(elements, 0)
+}
+
+// MatmulOption configures [Matmul], [Crossprod] and [Tcrossprod].
+type MatmulOption func(*matmulConfig)
+
+type matmulConfig struct {
+	backend *Backend
+	chosen  bool
+}
+
+// MatmulOn multiplies on b, such as the one that [BackendInitBest] gives, instead of the CPU.
+func MatmulOn(b *Backend) MatmulOption { return func(c *matmulConfig) { *c = matmulConfig{b, true} } }
+
+// Matmul returns the textbook product of two gonum matrices, computed in float32 (ggml_matmul).
+// It needs no context. For a product that is part of a model, see [Context.MulMat].
+func Matmul(a, b mat.Matrix, opts ...MatmulOption) (*mat.Dense, error) {
+	product, err := multiply(a, b, configure(matmulConfig{}, opts))
+	return product, newError(err)
+}
+
+// Crossprod is [Matmul] of the transpose of a, and b. A nil b stands for a (ggml_crossprod).
+func Crossprod(a, b mat.Matrix, opts ...MatmulOption) (*mat.Dense, error) {
+	if b == nil {
+		b = a
+	}
+	return Matmul(transposeOf(a), b, opts...)
+}
+
+// Tcrossprod is [Matmul] of a, and the transpose of b. A nil b stands for a (ggml_tcrossprod).
+func Tcrossprod(a, b mat.Matrix, opts ...MatmulOption) (*mat.Dense, error) {
+	if b == nil {
+		b = a
+	}
+	return Matmul(a, transposeOf(b), opts...)
+}
+
+// MatmulF64 is [Matmul] in float64, which gonum computes on the CPU (ggml_matmul_f64).
+func MatmulF64(a, b mat.Matrix) (*mat.Dense, error) {
+	rows, inner, cols, err := productDims(a, b)
+	product, err := zeroMatrix(rows, cols, err)
+	if err == nil && min(rows, inner, cols) > 0 {
+		product.Mul(a, b)
+	}
+	return product, err
+}
+
+func transposeOf(m mat.Matrix) mat.Matrix {
+	if matwalk.IsNil(m) {
+		return nil
+	}
+	return m.T()
+}
+
+func productDims(a, b mat.Matrix) (rows, inner, cols int, err error) {
+	if matwalk.IsNil(a) || matwalk.IsNil(b) {
+		return 0, 0, 0, errNil("matrix")
+	}
+	rows, inner = a.Dims()
+	other, cols := b.Dims()
+	if inner != other {
+		return 0, 0, 0, fault.New(ErrShape, "cannot multiply %d x %d by %d x %d: the first needs a column for each row of the second", rows, inner, other, cols)
+	}
+	return rows, inner, cols, room.Check(8, rows, cols)
+}
+
+// zeroMatrix returns err if there is one. Without elements it gives gonum's empty matrix.
+func zeroMatrix(rows, cols int, err error) (*mat.Dense, error) {
+	switch {
+	case err != nil:
+		return nil, newError(err)
+	case rows == 0 || cols == 0:
+		return &mat.Dense{}, nil
+	}
+	return mat.NewDense(rows, cols, nil), nil
+}
+
+func multiply(a, b mat.Matrix, config matmulConfig) (*mat.Dense, error) {
+	rows, inner, cols, err := productDims(a, b)
+	if err != nil || min(rows, inner, cols) == 0 {
+		return zeroMatrix(rows, cols, err)
+	}
+	if !config.chosen {
+		if config.backend, err = BackendCPUInit(); err != nil {
+			return nil, err
+		}
+		defer config.backend.Free()
+	}
+	c, err := Init(0, Dynamic(config.backend))
+	if err != nil {
+		return nil, err
+	}
+	defer c.Free()
+	left, right := c.viewOfMatrix(a), c.viewOfMatrix(b)
+	if right.IsTransposed() {
+		return c.MulMat(c.Transpose(right), left).ToMatrix(RowMajor)
+	}
+	return c.OutProd(right, c.Transpose(left)).ToMatrix(RowMajor)
+}
+
+// viewOfMatrix returns m in row-major order. A transposed matrix is copied as it lies, and transposed as a view.
+func (c *Context) viewOfMatrix(m mat.Matrix) *Tensor {
+	if t, ok := m.(mat.Untransposer); ok {
+		return c.Transpose(c.viewOfMatrix(t.Untranspose()))
+	}
+	return c.NewTensorFromMatrix(m, RowMajor)
 }
 
 // NewSparseFromMatrix returns a copy of any gonum matrix. Of a

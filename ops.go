@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/ops"
 )
 
@@ -166,6 +167,166 @@ func (c *Context) widened(t *Tensor) *Tensor {
 		return c.f32(t)
 	}
 	return t
+}
+
+// Conv2DDw is a depthwise convolution: it slides each plane of kernel (kw,kh,1,channels) over its own
+// channel of x (w,h,channels,batch), giving (ow,oh,channels,batch). The other arguments are as for
+// [Context.Conv2D]. It is ggmlR's ggml_conv_2d_dw, but does not round x to F16.
+func (c *Context) Conv2DDw(kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int) *Tensor {
+	k, ne := kernel.Shape(), x.Shape()
+	if k[2]*k[3] != ne[2] || min(k[2], k[3]) != 1 {
+		return c.misfit("the kernel must have one plane for each channel of x", kernel, x)
+	}
+	kernel, planes := c.Reshape4D(c.dense(kernel), k[0], k[1], 1, ne[2]), c.reshape(x, [4]int{ne[0], ne[1], 1, ne[2] * ne[3]})
+	patches := c.Im2col(kernel, planes, s0, s1, p0, p1, d0, d1, true, TypeF32)
+	out := patches.Shape()
+	weights := c.repeatTo(c.Reshape3D(kernel, k[0]*k[1], 1, ne[2]), [4]int{k[0] * k[1], 1, ne[2], ne[3]})
+	sums := c.MulMat(c.Reshape4D(patches, out[0], out[1]*out[2], ne[2], ne[3]), weights)
+	return c.Reshape4D(sums, out[1], out[2], ne[2], ne[3])
+}
+
+// Conv2DDwDirect is [Context.Conv2DDw] as one node, which stores no patches. On the CPU it is
+// the faster, but other backends may lack it. It is ggmlR's ggml_conv_2d_dw_direct.
+func (c *Context) Conv2DDwDirect(kernel, x *Tensor, s0, s1, p0, p1, d0, d1 int) *Tensor {
+	return c.apply(ops.FnConv2DDwDirect, ops.Args{Ints: ops.Ints{s0, s1, p0, p1, d0, d1}}, c.widened(kernel), c.widened(x))
+}
+
+// Conv1DDw is [Context.Conv2DDw] along one axis: kernel (k,1,channels) and x (length,channels,batch)
+// give (positions,channels,batch). It is ggmlR's ggml_conv_1d_dw.
+func (c *Context) Conv1DDw(kernel, x *Tensor, s0, p0, d0 int) *Tensor {
+	ne := x.Shape()
+	if ne[3] != 1 || kernel.Shape()[1] != 1 {
+		return c.misfit("the kernel must have the shape (k,1,channels), and x (length,channels,batch)", kernel, x)
+	}
+	y := c.Conv2DDw(kernel, c.reshape(x, [4]int{ne[0], 1, ne[1], ne[2]}), s0, 1, p0, 0, d0, 1)
+	return c.Reshape3D(y, y.Shape()[0], ne[1], ne[2])
+}
+
+// ConvTranspose2DP0 is [Context.ConvTranspose2D] with one stride and no padding: kernel (kw,kh,out,in) and
+// x (w,h,in,batch) give ((w-1)*stride+kw,(h-1)*stride+kh,out,batch). It is ggmlR's ggml_conv_transpose_2d_p0.
+func (c *Context) ConvTranspose2DP0(kernel, x *Tensor, stride int) *Tensor {
+	return c.ConvTranspose2D(kernel, x, stride, stride, 0, 0, 1, 1, 0, 0, 1)
+}
+
+// misfit returns the error of an operand if it has one, and otherwise ErrShape with the rule that was broken.
+func (c *Context) misfit(rule string, in ...*Tensor) *Tensor {
+	for _, t := range in {
+		if err := t.check(); err != nil {
+			return c.fail(err, in...)
+		}
+	}
+	return c.fail(fault.New(ErrShape, "%s", rule), in...)
+}
+
+// The ops that rearrange elements. They are made of simpler ones, which every backend has.
+
+// Roll moves the elements of a along each dimension by that dimension's shift, which may be negative.
+// Those that leave at one end come back at the other. It is ggmlR's ggml_roll.
+func (c *Context) Roll(a *Tensor, shift0, shift1, shift2, shift3 int) *Tensor {
+	rolled := a
+	for dim, shift := range [4]int{shift0, shift1, shift2, shift3} {
+		if n := a.Shape()[dim]; a.Nelements() > 0 && shift%n != 0 {
+			shift = (shift%n + n) % n
+			rolled = c.contiguous(rolled)
+			rolled = c.Concat(c.slice(rolled, dim, n-shift, shift), c.slice(rolled, dim, 0, n-shift), dim)
+		}
+	}
+	if rolled == a {
+		return c.Cont(a)
+	}
+	return rolled
+}
+
+// PadReflect1D puts p0 elements before each row of the F32 tensor a and p1 after it, mirrored
+// about the row's ends: 1 2 3 with 2 and 1 gives 3 2 1 2 3 2. It is ggmlR's ggml_pad_reflect_1d.
+func (c *Context) PadReflect1D(a *Tensor, p0, p1 int) *Tensor {
+	n := a.Shape()[0]
+	if min(p0, p1) < 0 || max(p0, p1) >= n {
+		return c.misfit("each padding must be at least 0, and shorter than a row", a)
+	}
+	if p0+p1 == 0 {
+		return c.Cont(a)
+	}
+	a = c.contiguous(a)
+	padded := a
+	if p0 > 0 {
+		padded = c.Concat(c.reversed(c.slice(a, 0, 1, p0)), padded, 0)
+	}
+	if p1 > 0 {
+		padded = c.Concat(padded, c.reversed(c.slice(a, 0, n-1-p1, p1)), 0)
+	}
+	return padded
+}
+
+// reversed returns the F32 tensor t with each row in the opposite order.
+func (c *Context) reversed(t *Tensor) *Tensor {
+	ne := t.Shape()
+	if ne[0] <= 1 {
+		return t
+	}
+	columns := c.Cont(c.Transpose(c.reshape(t, [4]int{ne[0], t.Nrows(), 1, 1})))
+	return c.reshape(c.Cont(c.Transpose(c.rowsOf(columns, ne[0], func(i int) int { return ne[0] - 1 - i }))), ne)
+}
+
+// rowsOf returns n rows of the matrix a, which row chooses.
+func (c *Context) rowsOf(a *Tensor, n int, row func(i int) int) *Tensor {
+	rows, err := room.Make[int32](n)
+	if err != nil {
+		return c.fail(err, a)
+	}
+	for i := range rows {
+		rows[i] = int32(row(i)) //nolint:gosec // GetRows refuses a matrix with more rows than that counts
+	}
+	return c.GetRows(a, c.newConstant(rows))
+}
+
+// WinPart cuts the F32 tensor a (channels,width,height) into square windows of side w, row by row, giving
+// (channels,w,w,windows). Zeros fill the windows at the far edges. It is ggmlR's ggml_win_part.
+func (c *Context) WinPart(a *Tensor, w int) *Tensor {
+	ne := a.Shape()
+	if w < 1 || w > math.MaxInt32 || ne[3] != 1 {
+		return c.misfit("the side must be positive, and a have three dimensions", a)
+	}
+	across, down := (ne[1]+w-1)/w, (ne[2]+w-1)/w
+	padded := c.Reshape4D(c.Pad(a, 0, across*w-ne[1], down*w-ne[2], 0), ne[0]*w, across, w, down)
+	return c.Cont4D(c.Permute(padded, 0, 2, 1, 3), ne[0], w, w, across*down)
+}
+
+// WinUnpart undoes [Context.WinPart], for a tensor that had width w0 and height h0. It is ggmlR's ggml_win_unpart.
+func (c *Context) WinUnpart(a *Tensor, w0, h0, w int) *Tensor {
+	ne := a.Shape()
+	if min(w0, h0, w) < 1 || max(w0, h0) > math.MaxInt32 || ne != [4]int{ne[0], w, w, (w0 + w - 1) / w * ((h0 + w - 1) / w)} {
+		return c.misfit("a must hold the windows of side w that cover w0 by h0", a)
+	}
+	across, down := (w0+w-1)/w, (h0+w-1)/w
+	padded := c.Cont4D(c.Permute(c.reshape(a, [4]int{ne[0] * w, w, across, down}), 0, 2, 1, 3), ne[0], across*w, down*w, 1)
+	return c.contiguous(c.window(padded, [4]int{ne[0], w0, h0, 1}, 0))
+}
+
+// GetRelPos looks up relative positions for attention over a side of qh queries and as many keys kh. From a
+// (channels,2*kh-1) it gives (channels,kh,qh), where query q and key k get row q-k+kh-1. It is ggmlR's ggml_get_rel_pos.
+func (c *Context) GetRelPos(a *Tensor, qh, kh int) *Tensor {
+	ne := a.Shape()
+	if qh != kh || kh < 1 || kh > math.MaxInt32 || ne != [4]int{ne[0], 2*kh - 1, 1, 1} {
+		return c.misfit("qh and kh must be equal, and a be a matrix of 2*kh-1 rows", a)
+	}
+	rows := c.Reshape3D(c.rowsOf(a, qh*kh, func(i int) int { return i/kh - i%kh + kh - 1 }), ne[0], kh, qh)
+	if a.Type() == TypeF16 || a.Type() == TypeBF16 {
+		return c.Cast(rows, a.Type())
+	}
+	return rows
+}
+
+// AddRelPos adds biases to the attention scores a (k*k,qw*qh,batch) of keys on a square of side k. Each key gets that of
+// its column from pw (k,qw,qh,batch), and that of its row from ph, of the same shape. It is ggmlR's ggml_add_rel_pos.
+func (c *Context) AddRelPos(a, pw, ph *Tensor) *Tensor {
+	ne := pw.Shape()
+	k, queries := ne[0], ne[1]*ne[2]
+	if ph.Shape() != ne || a.Shape() != [4]int{k * k, queries, ne[3], 1} {
+		return c.misfit("pw and ph must have one shape (k,qw,qh,batch), and a the shape (k*k,qw*qh,batch)", a, pw, ph)
+	}
+	sum := c.Add(c.reshape(a, [4]int{k, k, queries, ne[3]}), c.reshape(pw, [4]int{k, 1, queries, ne[3]}))
+	return c.reshape(c.Add(sum, c.reshape(ph, [4]int{1, k, queries, ne[3]})), a.Shape())
 }
 
 // The views and copies that are shorter forms of a primitive operation.

@@ -74,6 +74,15 @@ static tensor im2col_back(struct ggml_context * ctx, tensor grad, tensor kernel,
     return ggml_im2col_back(ctx, grad, kernel, is_2d ? image : signal, i[0], i[1], i[2], i[3], i[4], i[5], is_2d);
 }
 
+// The strides of an x with sides of 1 can look interleaved to ggml, which then interleaves the strides of the result.
+static tensor conv_2d_dw(struct ggml_context * ctx, tensor kernel, tensor x, const int64_t * i) {
+    tensor node = ggml_conv_2d_dw_direct(ctx, kernel, x, i[0], i[1], i[2], i[3], i[4], i[5]);
+    node->nb[0] = sizeof(float);
+    node->nb[1] = node->nb[0] * node->ne[0];
+    node->nb[2] = node->nb[1] * node->ne[1];
+    return node;
+}
+
 static _Thread_local ggml_custom_op_t custom_func;
 
 static tensor custom(struct ggml_context * ctx, enum gg_custom_kind kind, tensor * t, int64_t ne0, int64_t ne1,

@@ -119,7 +119,7 @@ switch (fn) {
     case 115: return ggml_im2col(ctx, t[0], t[1], i[0], i[1], i[2], i[3], i[4], i[5], i[6], i[7]);
     case 116: return im2col_back(ctx, t[0], t[1], i);
     case 117: return ggml_conv_2d_direct(ctx, t[0], t[1], i[0], i[1], i[2], i[3], i[4], i[5]);
-    case 118: return ggml_conv_2d_dw_direct(ctx, t[0], t[1], i[0], i[1], i[2], i[3], i[4], i[5]);
+    case 118: return conv_2d_dw(ctx, t[0], t[1], i);
     case 119: return conv_grouped(ctx, t, i);
     case 120: return conv(ctx, GG_CUSTOM_CONV_2D_BACK_INPUT, t, i, i[7], i[8], t[0]->ne[2] * i[6], t[1]->ne[3]);
     case 121: return conv(ctx, GG_CUSTOM_CONV_2D_BACK_KERNEL, t, i, i[7], i[8], t[0]->ne[2] / i[6], t[1]->ne[2]);

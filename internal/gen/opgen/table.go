@@ -222,7 +222,7 @@ var convolutions = []row{
 	{name: "conv_2d_direct", op: "CONV_2D", in: "kernel f32|f16 ~packed, x f32 ~packed", args: window, check: "checkConv2D",
 		doc: "is [Context.Conv2D] as one node, for an F32 x and filters of up to 16 MiB each."},
 	{name: "conv_2d_dw_direct", op: "CONV_2D_DW", in: "kernel f32 ~packed, x f32 ~packed", args: window, check: "checkConv2DDepthwise",
-		method: handWritten},
+		method: handWritten, call: "conv_2d_dw(ctx, $in, i)"},
 	{name: "conv_2d_grouped", custom: true, in: "kernel f32 ~packed, x f32 ~packed", args: window + ", groups int",
 		check: "checkConv2DGrouped", method: handWritten, call: "conv_grouped(ctx, t, i)"},
 	{name: "conv_2d_back_input", custom: true, in: "kernel f32 ~packed, grad f32 ~packed", args: window + ", groups, width, height int",

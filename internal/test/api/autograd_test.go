@@ -209,7 +209,7 @@ func (gc gradCase) check(t *testing.T) {
 
 func ruleGradCases() []gradCase {
 	return slices.Concat(elementwiseGradCases(), gluGradCases(), rowGradCases(), productGradCases(),
-		viewGradCases(), indexGradCases(), imageGradCases())
+		viewGradCases(), indexGradCases(), imageGradCases(), depthwiseGradCases(), rearrangingGradCases())
 }
 
 func TestGradRulesAgainstFloat64(t *testing.T) {
