@@ -14,15 +14,16 @@ import (
 type OptLossType int
 
 // The losses (ggml_opt_loss_type_mean, ggml_opt_loss_type_sum,
-// ggml_opt_loss_type_cross_entropy, ggml_opt_loss_type_mse).
+// ggml_opt_loss_type_cross_entropy, ggml_opt_loss_type_mse, ggml_opt_loss_type_weighted_mse).
 const (
 	OptLossTypeMean         OptLossType = iota // of the outputs, for a model that computes its own loss
 	OptLossTypeSum                             // of the outputs, likewise
 	OptLossTypeCrossEntropy                    // between the softmax of each row of outputs and the labels
 	OptLossTypeMSE                             // the mean squared difference from the labels
+	OptLossTypeWeightedMSE                     // likewise, with each datapoint's squares times its entry of [OptDataset.Weights]
 )
 
-func (l OptLossType) hasLabels() bool { return l == OptLossTypeCrossEntropy || l == OptLossTypeMSE }
+func (l OptLossType) hasLabels() bool { return l != OptLossTypeMean && l != OptLossTypeSum }
 
 // OptOptimizerType is the update rule of an [Opt].
 type OptOptimizerType int
@@ -148,7 +149,7 @@ func OptInit(s *Sched, lossType OptLossType, optimizer OptOptimizerType, period 
 
 func (o *Opt) open(config optimizerConfig, c *Context, inputs, outputs *Tensor) error {
 	switch {
-	case o.lossType < OptLossTypeMean || o.lossType > OptLossTypeMSE:
+	case o.lossType < OptLossTypeMean || o.lossType > OptLossTypeWeightedMSE:
 		return fault.New(ErrUnsupported, "%d is not a loss type", o.lossType)
 	case o.optimizer != OptOptimizerTypeAdamW && o.optimizer != OptOptimizerTypeSGD:
 		return fault.New(ErrUnsupported, "%d is not an optimizer type", o.optimizer)
@@ -253,6 +254,13 @@ func (o *Opt) Outputs() *Tensor { return o.tensor(func(m *optModel) *Tensor { re
 // Labels returns the F32 tensor, shaped like the outputs, to set before Eval
 // (ggml_opt_labels). It is nil for a loss without labels.
 func (o *Opt) Labels() *Tensor { return o.tensor(func(*optModel) *Tensor { return o.feed.labels }) }
+
+// LossWeights returns the weights of [OptLossTypeWeightedMSE], or nil for another loss: one for each row of
+// the outputs, or for each element of their only row. They start as ones. A pass over a dataset
+// sets them for each batch; a loop around [Opt.Eval] sets them as it does the labels.
+func (o *Opt) LossWeights() *Tensor {
+	return o.tensor(func(*optModel) *Tensor { return o.feed.lossWeights })
+}
 
 // Loss returns the last batch's loss (ggml_opt_loss). A mean is divided by the period.
 func (o *Opt) Loss() *Tensor { return o.tensor(func(m *optModel) *Tensor { return m.loss }) }

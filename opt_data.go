@@ -22,6 +22,7 @@ type OptDataset struct {
 	mu      sync.Mutex
 	shards  []int // the order of the whole shards; any datapoints left over come last
 	staging []byte
+	weights *Tensor // made when first asked for
 }
 
 // OptDatasetInit returns a dataset of nData datapoints, all zero, of neDatapoint
@@ -45,7 +46,7 @@ func newOptDataset(typeData, typeLabel Type, neDatapoint, neLabel, nData, shardS
 	if err := cmp.Or(dataErr, labelErr, room.Check(8*(nData/shardSize))); err != nil {
 		return nil, err
 	}
-	c, err := Init(align(data.NBytes()) + align(labels.NBytes()) + 2*tensorOverhead)
+	c, err := Init(align(data.NBytes()) + align(labels.NBytes()) + align(f32Size*nData) + 3*tensorOverhead)
 	if err != nil {
 		return nil, err
 	}
@@ -102,6 +103,24 @@ func (d *OptDataset) Labels() *Tensor {
 		return &Tensor{err: newError(err)}
 	}
 	return d.labels
+}
+
+// Weights returns the F32 tensor, of shape (1,datapoints), to fill with the weight that each
+// datapoint has in [OptLossTypeWeightedMSE] (ggml_opt_dataset_weights). They start as ones.
+func (d *OptDataset) Weights() *Tensor {
+	if err := d.check(); err != nil {
+		return &Tensor{err: newError(err)}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.weights == nil {
+		weights := d.ctx.NewTensor2D(TypeF32, 1, d.Ndata())
+		if err := weights.Fill(1); err != nil {
+			return d.ctx.fail(err)
+		}
+		d.weights = weights
+	}
+	return d.weights
 }
 
 // DatasetShuffle shuffles the first n datapoints of d's order, a whole number
@@ -175,14 +194,25 @@ func (d *OptDataset) batchSize(data, labels *Tensor) (int, error) {
 func (d *OptDataset) load(data, labels *Tensor, start, n int) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err := d.gather(data, d.data, start, n); err != nil || labels == nil {
+	if err := d.gather(data, d.data, start, n, 1); err != nil || labels == nil {
 		return err
 	}
-	return d.gather(labels, d.labels, start, n)
+	return d.gather(labels, d.labels, start, n, 1)
 }
 
-// gather collects the rows on the host, so that a device gets one transfer.
-func (d *OptDataset) gather(to, from *Tensor, start, n int) error {
+// loadWeights is load for the weights, into a tensor that has a run of entries for each of size datapoints.
+func (d *OptDataset) loadWeights(to *Tensor, start, n, size int) error {
+	from := d.Weights()
+	if err := from.check(); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.gather(to, from, start, n, to.Nelements()/size)
+}
+
+// gather collects the rows on the host, each so many times over, so that a device gets one transfer.
+func (d *OptDataset) gather(to, from *Tensor, start, n, times int) error {
 	size, row := to.desc.PackedSize(), from.desc.Nb[1]
 	if err := room.Check(size); err != nil {
 		return err
@@ -194,7 +224,7 @@ func (d *OptDataset) gather(to, from *Tensor, start, n int) error {
 		}
 		all := mem.Bytes(from.desc.NBytes())
 		for k := range size / row {
-			i := start + k%n
+			i := start + k/times%n
 			if shard := i / d.shardSize; shard < len(d.shards) {
 				i = d.shards[shard]*d.shardSize + i%d.shardSize
 			}

@@ -66,7 +66,7 @@ func (o *Opt) batchSizeFor(ctx context.Context, d *OptDataset) (size int, err er
 		if size, err = d.batchSize(o.model.inputs, o.feed.labels); err != nil {
 			return err
 		}
-		if pred := o.model.pred; pred != nil && pred.Nelements()%size != 0 {
+		if rows := cmp.Or(o.model.pred, o.feed.lossWeights); rows != nil && rows.Nelements()%size != 0 {
 			return fault.New(ErrShape, "outputs of %v do not have their own rows for each of %d datapoints", &o.model.outputs.desc, size)
 		}
 		return nil
@@ -99,6 +99,11 @@ func (o *Opt) sweep(ctx context.Context, s optSweep) error {
 			}
 			if err := s.data.load(o.model.inputs, o.feed.labels, batch.Start, batch.Len); err != nil {
 				return err
+			}
+			if weights := o.feed.lossWeights; weights != nil {
+				if err := s.data.loadWeights(weights, batch.Start, batch.Len, s.size); err != nil {
+					return err
+				}
 			}
 			return o.eval(ctx, s.result, s.size, batch)
 		}); err != nil {

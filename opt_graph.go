@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/room"
 )
 
 // optModel is the user's model with what an Opt adds to it.
@@ -64,6 +65,9 @@ func (o *Opt) addLoss(m *optModel) {
 		m.loss = c.Scale(c.Sum(c.Mul(y, weights)), perElement)
 	case OptLossTypeSum:
 		m.loss = c.Sum(c.Mul(y, weights))
+	case OptLossTypeWeightedMSE:
+		weights = c.Mul(weights, o.feed.lossWeights)
+		fallthrough
 	case OptLossTypeMSE:
 		m.loss = c.Scale(c.Sum(c.Mul(c.Sqr(c.Sub(y, labels)), weights)), perElement)
 	case OptLossTypeCrossEntropy:
@@ -139,6 +143,7 @@ type optFeed struct {
 	shape  [4]int // of the outputs
 
 	labels, settings *Tensor
+	lossWeights      *Tensor // the user's, in the shape of weights; nil unless the loss takes them
 
 	// weights scales each row of the loss. It spreads a mean over a period and
 	// silences the filling of a short batch. The first counted rows hold weight.
@@ -163,9 +168,15 @@ func (o *Opt) fitFeed(shape [4]int) error {
 		shape[0] = 1
 	}
 	f.weights = c.newLeaf(TypeF32, shape)
+	if o.lossType == OptLossTypeWeightedMSE {
+		f.lossWeights = c.newLeaf(TypeF32, shape)
+	}
 	var err error
-	if f.buffer, err = c.BackendAllocCtxTensors(o.sched.backends[0]); err != nil {
-		c.Free()
+	if f.buffer, err = c.BackendAllocCtxTensors(o.sched.backends[0]); err == nil && f.lossWeights != nil {
+		err = f.lossWeights.Fill(1)
+	}
+	if err != nil {
+		f.free()
 		return err
 	}
 	o.feed = f
@@ -182,11 +193,14 @@ func (f *optFeed) weigh(weight float64, n, size int) error {
 	if float32(weight) == f.weight && counted == f.counted {
 		return nil
 	}
-	weights := make([]float32, rows)
+	weights, err := room.Make[float32](rows)
+	if err != nil {
+		return err
+	}
 	for i := range counted {
 		weights[i] = float32(weight)
 	}
-	err := f.weights.SetF32(weights)
+	err = f.weights.SetF32(weights)
 	if err == nil {
 		f.weight, f.counted = float32(weight), counted
 	}
