@@ -28,7 +28,7 @@ func AttentionDropout(rate float32) AttentionOption {
 	return func(m *MultiheadAttention) { m.rate = rate }
 }
 
-// NoBias leaves out the output's bias.
+// NoBias leaves out the bias of attention's output, or of a convolution.
 func NoBias() AttentionOption { return func(m *MultiheadAttention) { m.noBias = true } }
 
 // Causal makes [MultiheadAttention.Forward] hide later positions from earlier ones.
@@ -66,6 +66,13 @@ func (m *MultiheadAttention) Forward(x *ggml.Tensor) *ggml.Tensor {
 // Attend returns a column for each query: a mix of the values, weighted by how
 // well their keys match. If causal, query i sees only keys 0 to i.
 func (m *MultiheadAttention) Attend(queries, keys, values *ggml.Tensor, causal bool) *ggml.Tensor {
+	return m.AttendMasked(queries, keys, values, nil, causal)
+}
+
+// AttendMasked is [MultiheadAttention.Attend] in which no query sees the keys that are padding.
+// The mask is nil or (keys, batch), with 0 at the padding and 1 elsewhere, as from [Context.PaddingMask].
+// The result of a query that sees no key is finite, and means nothing.
+func (m *MultiheadAttention) AttendMasked(queries, keys, values, mask *ggml.Tensor, causal bool) *ggml.Tensor {
 	m = orZero(m)
 	c, g := m.c, m.c.GGML()
 	if bad := c.firstBad(m.WQ, queries, keys, values); bad != nil {
@@ -85,6 +92,9 @@ func (m *MultiheadAttention) Attend(queries, keys, values *ggml.Tensor, causal b
 
 	scores := g.MulMat(project(m.WK, keys), project(m.WQ, queries)) // a column for each query
 	scores = c.Scale(scores, float32(1/math.Sqrt(float64(width))))
+	if mask != nil {
+		scores = c.Add(scores, c.hiding(c.maskOf(keys, mask), [4]int{keys.Shape()[1], 1, 1, shape[2]}))
+	}
 	if causal {
 		scores = g.DiagMaskInf(scores, 0)
 	}
@@ -96,6 +106,29 @@ func (m *MultiheadAttention) Attend(queries, keys, values *ggml.Tensor, causal b
 		out = c.Add(out, m.BO)
 	}
 	return out
+}
+
+// PaddingMask returns, in the shape of ids, 0 where an id is padID and 1 elsewhere.
+func (c *Context) PaddingMask(ids *ggml.Tensor, padID int) *ggml.Tensor {
+	g := c.GGML()
+	if ids.Type() != ggml.TypeF32 {
+		ids = g.Cast(ids, ggml.TypeF32)
+	}
+	return g.Step(g.Abs(g.ScaleBias(c.contiguous(g.Detach(ids)), 1, -float32(padID))))
+}
+
+// maskOf checks the mask of a batch of sequences, and returns it as F32 ones and zeros.
+func (c *Context) maskOf(sequences, mask *ggml.Tensor) *ggml.Tensor {
+	if ne := sequences.Shape(); mask.Err() == nil && mask.Shape() != [4]int{ne[1], ne[2], 1, 1} {
+		return c.fail(ggml.ErrShape, "the mask is %s, but sequences of %s need %d x %d: a column for each", size(mask), size(sequences), ne[1], ne[2])
+	}
+	return c.PaddingMask(mask, 0)
+}
+
+// hiding returns, in the given shape, what to add to scores so that those at the zeros of a mask count for nothing.
+func (c *Context) hiding(mask *ggml.Tensor, ne [4]int) *ggml.Tensor {
+	const far = 0x1p100 // stands for infinity, a whole column of which would give NaN
+	return c.reshape(c.GGML().ScaleBias(mask, far, -far), ne[0], ne[1], ne[2], ne[3])
 }
 
 // Parameters returns W_q, W_k, W_v, W_o and, unless it was left out, b_o.

@@ -1,6 +1,7 @@
 package ag
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -151,6 +152,9 @@ func (c *Context) random() *rand.Rand {
 
 // fail returns a tensor that carries an error of the given kind.
 func (c *Context) fail(kind error, format string, args ...any) *ggml.Tensor {
+	if errors.Is(kind, ggml.ErrFreed) || errors.Is(kind, ggml.ErrUnsupported) { // the kinds of a nil and of a bad setting
+		return c.GGML().Fail(fault.Invalid(kind, format, args...))
+	}
 	return c.GGML().Fail(fault.New(kind, format, args...))
 }
 

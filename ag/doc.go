@@ -6,8 +6,8 @@
 //
 // Every value is a [ggml.Tensor]. A matrix of r rows and c columns has the
 // shape (r, c) and is stored column by column, as in R. Columns are samples,
-// and softmax runs down a column. Some layers also take a batch of matrices, as
-// a third dimension.
+// and softmax runs down a column. A batch of sequences is (features, positions,
+// batch), and one of images (width, height, channels, batch).
 //
 // # Errors
 //

@@ -72,7 +72,7 @@ func (p Params) Err() error {
 }
 
 // orZero lets a nil layer act as a zero one, whose every result carries an error.
-func orZero[T Linear | Dropout | Embedding | BatchNorm | MultiheadAttention | Sequential](layer *T) *T {
+func orZero[T any](layer *T) *T {
 	if layer == nil {
 		return new(T)
 	}

@@ -24,11 +24,16 @@ func (c *Context) Linear(inputs, outputs int, activation Activation) *Linear {
 // Forward maps each column of x.
 func (l *Linear) Forward(x *ggml.Tensor) *ggml.Tensor {
 	l = orZero(l)
-	sum := l.c.Add(layerops.Hide(l.c.MatMul(l.W, x)), l.B)
-	if l.activation == Relu || l.activation == Sigmoid || l.activation == Tanh { // their gradients read only their results
+	return l.c.biased(l.c.MatMul(l.W, x), l.B, l.activation)
+}
+
+// biased ends a layer whose new product nobody else has, in a way that lets the three ops be fused.
+func (c *Context) biased(product, bias *ggml.Tensor, a Activation) *ggml.Tensor {
+	sum := c.Add(layerops.Hide(product), bias)
+	if a == Relu || a == Sigmoid || a == Tanh { // their gradients read only their results
 		layerops.Hide(sum)
 	}
-	return l.c.Activate(sum, l.activation)
+	return c.Activate(sum, a)
 }
 
 // Parameters returns W and b.
@@ -75,12 +80,22 @@ func (d *Dropout) Training() bool { return !orZero(d).evaluating }
 type Embedding struct {
 	Weight *ggml.Tensor // dim x vocabulary size
 
-	c *Context
+	c         *Context
+	sequences bool
 }
 
 // Embedding returns a table of vocabSize columns of length dim. It ports ag_embedding.
+// It joins a batch of sequences into one, so before attention use [Context.SequenceEmbedding].
 func (c *Context) Embedding(vocabSize, dim int) *Embedding {
 	return &Embedding{c: c, Weight: c.UniformParam(math.Sqrt(1/float64(vocabSize)), dim, vocabSize)}
+}
+
+// SequenceEmbedding is [Context.Embedding] that keeps the batch: ids of
+// (positions, batch) give (dim, positions, batch), as attention takes it.
+func (c *Context) SequenceEmbedding(vocabSize, dim int) *Embedding {
+	e := c.Embedding(vocabSize, dim)
+	e.sequences = true
+	return e
 }
 
 // Forward returns one column for each id, in the order they are stored. The ids
@@ -91,11 +106,19 @@ func (e *Embedding) Forward(ids *ggml.Tensor) *ggml.Tensor {
 	if bad := c.firstBad(e.Weight, ids); bad != nil {
 		return bad
 	}
+	ne := ids.Shape()
+	if e.sequences && ne[3] != 1 {
+		return c.fail(ggml.ErrShape, "the ids are %s, and may have up to 3 dimensions", size(ids))
+	}
 	if ids.Type() != ggml.TypeI32 {
 		whole, err := readIndices(ids, e.Weight.Shape()[1])
 		ids = c.unless(err, c.Indices(whole))
 	}
-	return c.GGML().GetRows(e.Weight, c.reshape(ids, ids.Nelements(), 1, 1, 1))
+	columns := c.GGML().GetRows(e.Weight, c.reshape(ids, ids.Nelements(), 1, 1, 1))
+	if e.sequences {
+		return c.reshape(columns, e.Weight.Shape()[0], ne[0], ne[1], ne[2])
+	}
+	return columns
 }
 
 // Parameters returns weight.
@@ -103,3 +126,36 @@ func (e *Embedding) Parameters() Params { return Params{{"weight", orZero(e).Wei
 
 // SetTraining does nothing: the layer is the same in both modes.
 func (*Embedding) SetTraining(bool) {}
+
+// PositionEmbedding adds a trainable column for each position to a sequence, so that attention can tell them apart.
+type PositionEmbedding struct {
+	Weight *ggml.Tensor // dim x the most positions
+
+	c *Context
+}
+
+// PositionEmbedding returns a layer for sequences of up to maxLength columns of length dim.
+func (c *Context) PositionEmbedding(maxLength, dim int) *PositionEmbedding {
+	const limit = 0.05
+	return &PositionEmbedding{c: c, Weight: c.UniformParam(limit, dim, maxLength)}
+}
+
+// Forward takes (dim, positions, batch).
+func (e *PositionEmbedding) Forward(x *ggml.Tensor) *ggml.Tensor {
+	e = orZero(e)
+	c := e.c
+	if bad := c.firstBad(e.Weight, x); bad != nil {
+		return bad
+	}
+	ne, table := x.Shape(), e.Weight.Shape()
+	if ne[0] != table[0] || ne[1] > table[1] {
+		return c.fail(ggml.ErrShape, "the input is %s, but must have up to %d columns of length %d", size(x), table[1], table[0])
+	}
+	return c.Add(x, c.GGML().View2D(e.Weight, ne[0], ne[1], e.Weight.Nb()[1], 0))
+}
+
+// Parameters returns weight.
+func (e *PositionEmbedding) Parameters() Params { return Params{{"weight", orZero(e).Weight}} }
+
+// SetTraining does nothing: the layer is the same in both modes.
+func (*PositionEmbedding) SetTraining(bool) {}

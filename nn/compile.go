@@ -265,7 +265,10 @@ func (n *network) allWeights() (all []*ggml.Tensor) {
 }
 
 // signal is a step's output, and what it was before the layer's activation.
-type signal struct{ raw, value *ggml.Tensor }
+type signal struct {
+	raw, value *ggml.Tensor
+	mask       *ggml.Tensor // of a sequence with padding: (steps, batch), with 0 at the padding and 1 elsewhere
+}
 
 // forward builds the outputs for a batch whose values are in users' order.
 func (n *network) forward(batch []*ggml.Tensor) ([]signal, error) {
@@ -277,7 +280,7 @@ func (n *network) forwardThrough(g *graph, batch []*ggml.Tensor) ([]signal, erro
 	signals := make([]signal, len(g.steps))
 	for i, s := range g.steps {
 		l, u := n.layers[s.layer], n.units[s.layer]
-		var raw *ggml.Tensor
+		var raw, mask *ggml.Tensor
 		switch {
 		case l.Kind == kindInput:
 			raw = s.out.fromColumns(n.c, batch[slices.Index(n.inputs, i)])
@@ -286,14 +289,14 @@ func (n *network) forwardThrough(g *graph, batch []*ggml.Tensor) ([]signal, erro
 		case g.steps[s.inputs[0]].pool != nil:
 			raw = signals[s.inputs[0]].value
 		default:
-			x := make([]*ggml.Tensor, len(s.inputs))
+			in := make([]signal, len(s.inputs))
 			for j, from := range s.inputs {
-				x[j] = signals[from].value
+				in[j] = signals[from]
 			}
-			raw = u.forward(g.steps[s.inputs[0]].out, x)
+			raw, mask = u.run(n.c, &l.spec, g.steps[s.inputs[0]].out, s.out, in)
 		}
 
-		signals[i] = signal{raw, raw}
+		signals[i] = signal{raw, raw, mask}
 		switch {
 		case u.activated:
 		case l.Activation == ag.Softmax:

@@ -1,7 +1,6 @@
 package nn
 
 import (
-	"math"
 	"slices"
 
 	"github.com/ggml/ggml"
@@ -9,14 +8,29 @@ import (
 	"github.com/ggml/ggml/internal/base/fault"
 )
 
-// slide returns the shape that moving a window over in gives, with in's own
-// channels. A sequence counts as an image one row high.
-func slide(s *spec, in Shape) (Shape, error) {
-	out, unused := in.withLast(in.last()), rankImage-len(in)
-	window, strides := Shape(s.Window[unused:]), Shape(s.Strides[unused:])
+// spans returns how far a window reaches along each axis of in, and its strides. A sequence counts as an image one row high.
+func spans(s *spec, in Shape) (window, strides Shape, err error) {
+	unused := rankImage - len(in)
+	window, strides = slices.Clone(s.Window[unused:]), s.Strides[unused:]
 	if Shape(s.Window[:]).size() == 0 || Shape(s.Strides[:]).size() == 0 {
-		return nil, fault.New(ggml.ErrShape, "its window %v and strides %v must be positive", window, strides)
+		return nil, nil, fault.New(ggml.ErrShape, "its window %v and strides %v must be positive", window, strides)
 	}
+	if s.Dilation < 0 {
+		return nil, nil, fault.Invalid(ggml.ErrShape, "its dilation must be positive")
+	}
+	for i, length := range window {
+		window[i] = Shape{length - 1, max(s.Dilation, 1)}.size() + 1
+	}
+	return window, strides, nil
+}
+
+// slide returns the shape that moving a window over in gives, with in's own channels.
+func slide(s *spec, in Shape) (Shape, error) {
+	window, strides, err := spans(s, in)
+	if err != nil {
+		return nil, err
+	}
+	out := slices.Clone(in)
 	for i, length := range window {
 		room := in[i] - length
 		if s.Same {
@@ -30,45 +44,74 @@ func slide(s *spec, in Shape) (Shape, error) {
 	return out, nil
 }
 
+// convWeights counts the weights of filters that each read so many channels.
+func convWeights(s *spec, channels, filters int) int {
+	return Shape{Shape{s.Window[0], s.Window[1], channels}.size() + 1, filters}.size()
+}
+
 func planConv(s *spec, in []Shape) (Shape, int, error) {
 	out, err := slide(s, in[0])
 	if err != nil {
 		return nil, 0, err
 	}
-	fanIn := Shape{s.Window[0], s.Window[1], in[0].last()}.size()
-	return out.withLast(s.Units), Shape{fanIn + 1, s.Units}.size(), nil
+	return out.withLast(s.Units), convWeights(s, in[0].last(), s.Units), nil
+}
+
+func planDepthwise(s *spec, in []Shape) (Shape, int, error) {
+	out, err := slide(s, in[0])
+	return out, convWeights(s, 1, in[0].last()), err
+}
+
+func planTransposed(s *spec, in []Shape) (Shape, int, error) {
+	window, strides, err := spans(s, in[0])
+	out := in[0].withLast(s.Units)
+	for i, length := range window {
+		if s.Same {
+			length = min(strides[i], maxValues+1)
+		}
+		out[i] = Shape{in[0][i] - 1, strides[i]}.size() + length
+	}
+	return out, convWeights(s, in[0].last(), s.Units), err
+}
+
+// strideOption returns the strides of a layer for inputs of in's rank.
+func strideOption(s *spec, in Shape) ag.LayerOption {
+	if len(in) == rankSequence {
+		return ag.Stride(s.Strides[1])
+	}
+	return ag.Strides(s.Strides[0], s.Strides[1])
+}
+
+func newConv(c *ag.Context, s *spec, in Shape) *ag.Conv {
+	opts := []ag.LayerOption{strideOption(s, in), ag.Dilation(max(s.Dilation, 1))}
+	if s.Same {
+		opts = append(opts, ag.SamePadding())
+	}
+	switch channels, height, width := in.last(), s.Window[0], s.Window[1]; s.Kind {
+	case kindConv1D:
+		return c.Conv1D(channels, s.Units, width, opts...)
+	case kindDepthwise1D:
+		return c.DepthwiseConv1D(channels, width, opts...)
+	case kindDepthwise2D:
+		return c.DepthwiseConv2D(channels, height, width, opts...)
+	case kindTransposed1D:
+		return c.ConvTranspose1D(channels, s.Units, width, opts...)
+	case kindTransposed2D:
+		return c.ConvTranspose2D(channels, s.Units, height, width, opts...)
+	default:
+		return c.Conv2D(channels, s.Units, height, width, opts...)
+	}
 }
 
 func buildConv(c *ag.Context, s *spec, in Shape) unit {
-	g, height, width := c.GGML(), s.Window[0], s.Window[1]
-	heUniform := math.Sqrt(6 / float64(height*width*in.last()))
-	kernel := c.UniformParam(heUniform, width, height, in.last(), s.Units)
-	bias := c.UniformParam(0, s.Units)
-
-	convolve := func(x *ggml.Tensor) *ggml.Tensor {
-		var padAcross, padDown int
-		if s.Same {
-			padAcross, padDown = (width-1)/2, (height-1)/2
-			if width%2 == 0 || height%2 == 0 { // an even window needs one more zero after the input than before
-				x = g.Pad(x, 1-width%2, 1-height%2, 0, 0)
-			}
-		}
-		return g.Conv2DDirect(kernel, x, s.Strides[1], s.Strides[0], padAcross, padDown, 1, 1)
+	conv := newConv(c, s, in)
+	unbiased := *conv
+	unbiased.Bias = nil
+	u := wrap(conv)
+	u.pooled = func(x *ggml.Tensor, pool *spec) *ggml.Tensor {
+		return c.Add(newPool(c, pool, in)(unbiased.Forward(x)), c.GGML().Reshape3D(conv.Bias, 1, 1, s.Units))
 	}
-	addBias := func(y *ggml.Tensor) *ggml.Tensor { return c.Add(y, g.Reshape3D(bias, 1, 1, s.Units)) }
-	forward := func(in Shape, x []*ggml.Tensor) *ggml.Tensor {
-		if len(in) == rankImage {
-			return addBias(convolve(x[0]))
-		}
-		y := addBias(convolve(Shape{1, in[0], in[1]}.fromColumns(c, x[0])))
-		steps := y.Shape()[0]
-		return c.Transpose(g.Reshape3D(y, steps, s.Units, y.Shape()[3]))
-	}
-	return unit{
-		forward: forward,
-		pooled:  func(x *ggml.Tensor, pool *spec) *ggml.Tensor { return addBias(maxPool(c, convolve(x), pool)) },
-		params:  ag.Params{{Name: "kernel", Tensor: kernel}, {Name: "bias", Tensor: bias}},
-	}
+	return u
 }
 
 // poolAfter returns the max pool that alone reads step i, if that step is a
@@ -91,17 +134,43 @@ func (g *graph) poolAfter(i int) *spec {
 	return pool
 }
 
-func maxPool(c *ag.Context, x *ggml.Tensor, s *spec) *ggml.Tensor {
-	return c.GGML().Pool2D(x, ggml.OpPoolMax, s.Window[1], s.Window[0], s.Strides[1], s.Strides[0], 0, 0)
-}
-
-func planMaxPool(s *spec, in []Shape) (Shape, int, error) {
+func planPool(s *spec, in []Shape) (Shape, int, error) {
 	out, err := slide(s, in[0])
 	return out, 0, err
 }
 
-func buildMaxPool(c *ag.Context, s *spec, _ Shape) unit {
-	return unit{forward: func(_ Shape, x []*ggml.Tensor) *ggml.Tensor { return maxPool(c, x[0], s) }}
+func newPool(c *ag.Context, s *spec, in Shape) ag.Func {
+	switch stride := strideOption(s, in); s.Kind {
+	case kindMaxPool1D:
+		return c.MaxPool1D(s.Window[1], stride)
+	case kindAveragePool1D:
+		return c.AvgPool1D(s.Window[1], stride)
+	case kindAveragePool2D:
+		return c.AvgPool2D(s.Window[0], s.Window[1], stride)
+	default:
+		return c.MaxPool2D(s.Window[0], s.Window[1], stride)
+	}
+}
+
+func buildPool(c *ag.Context, s *spec, in Shape) unit { return wrap(newPool(c, s, in)) }
+
+func planUpSampling(s *spec, in []Shape) (Shape, int, error) {
+	out := slices.Clone(in[0])
+	for i := range len(out) - 1 {
+		out[i] = Shape{out[i], s.Strides[1]}.size()
+	}
+	return out, 0, nil
+}
+
+func buildUpSampling(c *ag.Context, s *spec, in Shape) unit {
+	switch factor := s.Strides[1]; {
+	case len(in) == rankSequence:
+		return wrap(c.Upsample1D(factor))
+	case s.Bilinear:
+		return wrap(c.Upsample2D(factor, ag.Bilinear()))
+	default:
+		return wrap(c.Upsample2D(factor))
+	}
 }
 
 func planGlobalPool(_ *spec, in []Shape) (Shape, int, error) { return Shape{in[0].last()}, 0, nil }

@@ -144,7 +144,7 @@ func (g *graph) planStep(i int) error {
 		if len(in) > 0 {
 			l.in = in[0]
 		}
-	case weights != l.weights || !l.fitsBoth(l.in, in[0]) || (l.Kind == kindBatchNorm && len(in[0]) != len(l.in)):
+	case weights != l.weights || !l.fitsBoth(l.in, in[0]) || ((l.Kind == kindBatchNorm || l.Kind == kindLayerNorm) && len(in[0]) != len(l.in)):
 		return fault.New(ggml.ErrShape, "it is shared, but its weights cannot fit both %v and %v", l.in, in[0])
 	}
 	s.out = out

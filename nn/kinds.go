@@ -29,6 +29,24 @@ const (
 	kindConcatenate   kindName = "concatenate"
 	kindNormalization kindName = "normalization"
 	kindCustom        kindName = "custom"
+
+	kindDepthwise1D     kindName = "depthwise_conv_1d"
+	kindDepthwise2D     kindName = "depthwise_conv_2d"
+	kindTransposed1D    kindName = "conv_1d_transpose"
+	kindTransposed2D    kindName = "conv_2d_transpose"
+	kindMaxPool1D       kindName = "max_pooling_1d"
+	kindAveragePool1D   kindName = "average_pooling_1d"
+	kindAveragePool2D   kindName = "average_pooling_2d"
+	kindGlobalMax1D     kindName = "global_max_pooling_1d"
+	kindGlobalAverage1D kindName = "global_average_pooling_1d"
+	kindUpSampling1D    kindName = "up_sampling_1d"
+	kindUpSampling2D    kindName = "up_sampling_2d"
+	kindReshape         kindName = "reshape"
+	kindLayerNorm       kindName = "layer_norm"
+	kindMasking         kindName = "masking"
+	kindPositions       kindName = "position_embedding"
+	kindAttention       kindName = "multi_head_attention"
+	kindTransformer     kindName = "transformer_block"
 )
 
 // kind is what a kind of layer does.
@@ -51,6 +69,10 @@ type unit struct {
 	params     ag.Params
 	statistics ag.Params // saved, but not trained
 	modal      ag.Layer  // set if it behaves differently in training
+
+	// masked, in a layer that passes over padding, is forward with a mask or nil. findPadding makes the mask of the output.
+	masked      func(x, mask *ggml.Tensor) *ggml.Tensor
+	findPadding func(x *ggml.Tensor) *ggml.Tensor
 }
 
 var kinds = map[kindName]kind{
@@ -58,12 +80,12 @@ var kinds = map[kindName]kind{
 	kindDense:         {ranks: []int{rankVector, rankSequence}, plan: planDense, build: buildDense},
 	kindConv1D:        {ranks: []int{rankSequence}, plan: planConv, build: buildConv},
 	kindConv2D:        {ranks: []int{rankImage}, plan: planConv, build: buildConv},
-	kindMaxPool:       {ranks: []int{rankImage}, plan: planMaxPool, build: buildMaxPool},
+	kindMaxPool:       {ranks: []int{rankImage}, plan: planPool, build: buildPool},
 	kindGlobalMax:     {ranks: []int{rankImage}, plan: planGlobalPool, build: buildGlobalPool},
 	kindGlobalAverage: {ranks: []int{rankImage}, plan: planGlobalPool, build: buildGlobalPool},
 	kindFlatten:       {plan: planFlatten, build: buildFlatten},
-	kindBatchNorm:     {plan: planBatchNorm, build: buildBatchNorm},
-	kindDropout:       {plan: planDropout, build: buildDropout},
+	kindBatchNorm:     {plan: planNorm, build: buildBatchNorm},
+	kindDropout:       {plan: planUnchanged, build: buildDropout},
 	kindEmbedding:     {ranks: []int{rankVector}, plan: planEmbedding, build: buildEmbedding},
 	kindLSTM:          {ranks: []int{rankSequence}, plan: planRecurrent, build: buildLSTM},
 	kindGRU:           {ranks: []int{rankSequence}, plan: planRecurrent, build: buildGRU},
@@ -71,6 +93,24 @@ var kinds = map[kindName]kind{
 	kindConcatenate:   {merges: true, plan: planConcatenate, build: buildConcatenate},
 	kindNormalization: {plan: planNormalization, build: buildNormalization},
 	kindCustom:        {plan: planCustom, build: buildCustom},
+
+	kindDepthwise1D:     {ranks: []int{rankSequence}, plan: planDepthwise, build: buildConv},
+	kindDepthwise2D:     {ranks: []int{rankImage}, plan: planDepthwise, build: buildConv},
+	kindTransposed1D:    {ranks: []int{rankSequence}, plan: planTransposed, build: buildConv},
+	kindTransposed2D:    {ranks: []int{rankImage}, plan: planTransposed, build: buildConv},
+	kindMaxPool1D:       {ranks: []int{rankSequence}, plan: planPool, build: buildPool},
+	kindAveragePool1D:   {ranks: []int{rankSequence}, plan: planPool, build: buildPool},
+	kindAveragePool2D:   {ranks: []int{rankImage}, plan: planPool, build: buildPool},
+	kindGlobalMax1D:     {ranks: []int{rankSequence}, plan: planGlobalPool, build: buildGlobalPool1D},
+	kindGlobalAverage1D: {ranks: []int{rankSequence}, plan: planGlobalPool, build: buildGlobalPool1D},
+	kindUpSampling1D:    {ranks: []int{rankSequence}, plan: planUpSampling, build: buildUpSampling},
+	kindUpSampling2D:    {ranks: []int{rankImage}, plan: planUpSampling, build: buildUpSampling},
+	kindReshape:         {plan: planReshape, build: buildReshape},
+	kindLayerNorm:       {plan: planNorm, build: buildLayerNorm},
+	kindMasking:         {ranks: []int{rankSequence}, plan: planMasking, build: buildMasking},
+	kindPositions:       {ranks: []int{rankSequence}, plan: planPositions, build: buildPositions},
+	kindAttention:       {ranks: []int{rankSequence}, plan: planAttention, build: buildAttention},
+	kindTransformer:     {ranks: []int{rankSequence}, plan: planTransformer, build: buildTransformer},
 }
 
 var rankNames = [...]string{
@@ -136,7 +176,24 @@ func buildFlatten(c *ag.Context, _ *spec, _ Shape) unit {
 	return unit{forward: func(in Shape, x []*ggml.Tensor) *ggml.Tensor { return c.Reshape(x[0], in.size(), -1) }}
 }
 
-func planBatchNorm(_ *spec, in []Shape) (Shape, int, error) { return in[0], 2 * in[0].last(), nil }
+func planReshape(s *spec, in []Shape) (Shape, int, error) {
+	out := trimmed(s.Output)
+	if len(out) == 0 || out.size() != in[0].size() {
+		return nil, 0, fault.New(ggml.ErrShape, "its shape must be 1 to %d sizes that hold the %d values of its input %v", maxRank, in[0].size(), in[0])
+	}
+	return out, 0, nil
+}
+
+func buildReshape(c *ag.Context, s *spec, _ Shape) unit {
+	out := trimmed(s.Output)
+	return unit{forward: func(in Shape, x []*ggml.Tensor) *ggml.Tensor { return out.fromColumns(c, in.toColumns(c, x[0])) }}
+}
+
+func buildLayerNorm(c *ag.Context, s *spec, in Shape) unit {
+	return wrap(c.LayerNorm(in.last(), ag.NormEpsilon(s.Epsilon), ag.NormAxis(in.axis(len(in)-1))))
+}
+
+func planNorm(_ *spec, in []Shape) (Shape, int, error) { return in[0], 2 * in[0].last(), nil }
 
 func buildBatchNorm(c *ag.Context, s *spec, in Shape) unit {
 	norm := c.BatchNorm(in.last(), ag.NormEpsilon(s.Epsilon), ag.NormAxis(in.axis(len(in)-1)))
@@ -145,7 +202,7 @@ func buildBatchNorm(c *ag.Context, s *spec, in Shape) unit {
 	return u
 }
 
-func planDropout(_ *spec, in []Shape) (Shape, int, error) { return in[0], 0, nil }
+func planUnchanged(_ *spec, in []Shape) (Shape, int, error) { return in[0], 0, nil }
 
 func buildDropout(c *ag.Context, s *spec, _ Shape) unit { return wrap(c.Dropout(s.Rate)) }
 
@@ -154,14 +211,18 @@ func planEmbedding(s *spec, in []Shape) (Shape, int, error) {
 	if s.Vocabulary < 1 || s.Vocabulary > exactInFloat32 {
 		return nil, 0, fault.New(ggml.ErrShape, "its vocabulary must have from 1 to %d ids, not %d", exactInFloat32, s.Vocabulary)
 	}
+	if s.Masks && (s.Padding < 0 || s.Padding >= float32(s.Vocabulary)) {
+		return nil, 0, fault.Invalid(ggml.ErrIndex, "its PaddingID %.0f is not among its ids, from 0 to %d", s.Padding, s.Vocabulary-1)
+	}
 	return Shape{in[0][0], s.Units}, Shape{s.Vocabulary, s.Units}.size(), nil
 }
 
 func buildEmbedding(c *ag.Context, s *spec, _ Shape) unit {
-	table := c.Embedding(s.Vocabulary, s.Units)
-	return unit{params: table.Parameters(), forward: func(in Shape, x []*ggml.Tensor) *ggml.Tensor {
-		return Shape{in[0], s.Units}.reshape(c, table.Forward(x[0]))
-	}}
+	u := wrap(c.SequenceEmbedding(s.Vocabulary, s.Units))
+	if s.Masks {
+		u.findPadding = func(ids *ggml.Tensor) *ggml.Tensor { return c.PaddingMask(ids, int(s.Padding)) }
+	}
+	return u
 }
 
 func planAdd(_ *spec, in []Shape) (Shape, int, error) {

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ggml/ggml/ag"
@@ -24,6 +25,8 @@ func (o layerOption) applyToLayer(l *Layer) {
 	o.set(&l.spec)
 }
 
+var convKinds = []kindName{kindConv1D, kindConv2D, kindDepthwise1D, kindDepthwise2D, kindTransposed1D, kindTransposed2D}
+
 // An Activation is a nonlinearity, given to a layer as an option.
 type Activation ag.Activation
 
@@ -41,7 +44,7 @@ const (
 )
 
 func (a Activation) applyToLayer(l *Layer) {
-	kinds := []kindName{kindDense, kindConv1D, kindConv2D, kindLSTM, kindGRU, kindBatchNorm, kindAdd, kindCustom}
+	kinds := slices.Concat(convKinds, []kindName{kindDense, kindLSTM, kindGRU, kindBatchNorm, kindAdd, kindCustom, kindLayerNorm, kindTransformer})
 	layerOption{"an activation", kinds, func(s *spec) { s.Activation = ag.Activation(a) }}.applyToLayer(l)
 }
 
@@ -55,19 +58,20 @@ func Frozen() LayerOption { return layerOption{set: func(s *spec) { s.Frozen = t
 
 // Stride moves a convolution's or pool's window by n along each dimension.
 func Stride(n int) LayerOption {
-	kinds := []kindName{kindConv1D, kindConv2D, kindMaxPool}
+	kinds := slices.Concat(convKinds, []kindName{kindMaxPool, kindMaxPool1D, kindAveragePool1D, kindAveragePool2D})
 	return layerOption{"Stride", kinds, func(s *spec) { s.Strides = [2]int{n, n} }}
 }
 
 // Strides is [Stride] with a different step down an image and across it.
 func Strides(down, across int) LayerOption {
-	return layerOption{"Strides", []kindName{kindConv2D, kindMaxPool}, func(s *spec) { s.Strides = [2]int{down, across} }}
+	kinds := []kindName{kindConv2D, kindDepthwise2D, kindTransposed2D, kindMaxPool, kindAveragePool2D}
+	return layerOption{"Strides", kinds, func(s *spec) { s.Strides = [2]int{down, across} }}
 }
 
 // SamePadding surrounds a convolution's input with zeros, so that the size of
-// its output is the input's divided by the stride, rounded up.
+// its output is the input's divided by the stride, rounded up. That of a transposed one is the input's times the stride.
 func SamePadding() LayerOption {
-	return layerOption{"SamePadding", []kindName{kindConv1D, kindConv2D}, func(s *spec) { s.Same = true }}
+	return layerOption{"SamePadding", convKinds, func(s *spec) { s.Same = true }}
 }
 
 // ReturnSequences makes a recurrent layer give its state at every step.
@@ -80,7 +84,40 @@ func RecurrentActivation(a Activation) LayerOption {
 	return layerOption{"RecurrentActivation", []kindName{kindLSTM, kindGRU}, func(s *spec) { s.Gate = ag.Activation(a) }}
 }
 
-// Epsilon sets what batch normalisation adds to the variance. The default is 1e-5.
+// Epsilon sets what batch or layer normalisation adds to the variance. The default is 1e-5.
 func Epsilon(epsilon float32) LayerOption {
-	return layerOption{"Epsilon", []kindName{kindBatchNorm}, func(s *spec) { s.Epsilon = epsilon }}
+	return layerOption{"Epsilon", []kindName{kindBatchNorm, kindLayerNorm, kindTransformer}, func(s *spec) { s.Epsilon = epsilon }}
+}
+
+// Dilation spreads a convolution's kernel out, to read every nth value.
+func Dilation(n int) LayerOption {
+	return layerOption{"Dilation", convKinds, func(s *spec) { s.Dilation = cmp.Or(n, -1) }}
+}
+
+// Bilinear makes [UpSampling2D] interpolate between pixels rather than repeat them.
+func Bilinear() LayerOption {
+	return layerOption{"Bilinear", []kindName{kindUpSampling2D}, func(s *spec) { s.Bilinear = true }}
+}
+
+// PaddingID makes an [Embedding] mark the steps that have this id as padding, as Keras's mask_zero does.
+// The mark follows the sequence through the model, and attention and global pooling pass over those
+// steps. A recurrent layer, or one that changes the number of steps, cannot follow it, and is an error.
+func PaddingID(id int) LayerOption {
+	return layerOption{"PaddingID", []kindName{kindEmbedding}, func(s *spec) { s.Masks, s.Padding = true, float32(id) }}
+}
+
+// Causal hides later steps from earlier ones in attention.
+func Causal() LayerOption {
+	return layerOption{"Causal", []kindName{kindAttention, kindTransformer}, func(s *spec) { s.Causal = true }}
+}
+
+// DropoutRate drops attention weights at the given rate in training, and in a
+// transformer block also its hidden values and its two branches. The default is 0.
+func DropoutRate(rate float32) LayerOption {
+	return layerOption{"DropoutRate", []kindName{kindAttention, kindTransformer}, func(s *spec) { s.Rate = rate }}
+}
+
+// PreNorm makes a transformer block normalise the input of each branch, as GPT-2 does, rather than each sum.
+func PreNorm() LayerOption {
+	return layerOption{"PreNorm", []kindName{kindTransformer}, func(s *spec) { s.PreNorm = true }}
 }

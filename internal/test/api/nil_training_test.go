@@ -20,6 +20,7 @@ func TestDeadTrainingHandlesNeverPanic(t *testing.T) {
 		require.NoError(t, err)
 		handles := []any{
 			c, c.Linear(1, 1, ag.Relu), c.Dropout(0.5), c.Embedding(1, 1), c.BatchNorm(1), c.MultiheadAttention(1, 1),
+			c.LayerNorm(1), c.TransformerBlock(1, 1, 1), c.PositionEmbedding(1, 1), c.DepthwiseConv2D(1, 1, 1), c.ConvTranspose1D(1, 1, 1),
 			c.Sequential(ag.Func(nil)), loader, &ag.LRScheduler{}, model, nn.Input(nil),
 		}
 		if freed {
