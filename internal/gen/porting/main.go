@@ -1,5 +1,5 @@
 // Command porting rewrites the generated tables of docs/porting.md: the
-// differences that the conformance runner declares, and exports.tsv.
+// differences that the conformance runner declares, exports.tsv and added.tsv.
 package main
 
 //go:generate go run . ../../../docs/porting.md
@@ -10,17 +10,23 @@ import (
 	"io"
 	"log"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/ggml/ggml/internal/base/atomicfile"
 	"github.com/ggml/ggml/internal/test/conformance"
 )
 
-// exportsFile has a line for each export of ggmlR: its name, its group, its Go
+// exportsFile has a line for each export of ggmlR 0.7.7: its name, its group, its Go
 // symbols, and a note, which gives the reason if there is no symbol.
 //
 //go:embed exports.tsv
 var exportsFile string
+
+// addedFile is the same for the exports that 0.8.2 has besides.
+//
+//go:embed added.tsv
+var addedFile string
 
 type export struct {
 	name, group string
@@ -28,8 +34,17 @@ type export struct {
 	note        string
 }
 
-func exports() (all []export) {
-	for line := range strings.Lines(exportsFile) {
+// exports returns those of the version that the reference data was recorded from.
+func exports() []export { return parse(exportsFile) }
+
+func allExports() []export {
+	all := parse(exportsFile + addedFile)
+	slices.SortStableFunc(all, func(a, b export) int { return strings.Compare(a.name, b.name) })
+	return all
+}
+
+func parse(table string) (all []export) {
+	for line := range strings.Lines(table) {
 		var cells [4]string
 		copy(cells[:], strings.Split(strings.TrimSpace(line), "\t"))
 		all = append(all, export{cells[0], cells[1], strings.Fields(cells[2]), cells[3]})
@@ -60,7 +75,7 @@ var groups = []struct{ name, title string }{
 
 func exportTables() string {
 	var text strings.Builder
-	all := exports()
+	all := allExports()
 	for _, group := range groups {
 		fmt.Fprintf(&text, "\n### %s\n\n| ggmlR | Go | Note |\n|---|---|---|\n", group.title)
 		for _, e := range all {

@@ -18,8 +18,8 @@ import (
 	"github.com/ggml/ggml/internal/test/testenv"
 )
 
-// exportCount is the number of names that ggmlR 0.7.7 exports.
-const exportCount = 627
+// exportCount is the number of names that ggmlR 0.8.2 exports.
+const exportCount = 627 + 40
 
 func TestGuideIsCurrentAndHasEveryExport(t *testing.T) {
 	guide, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "porting.md"))
@@ -31,7 +31,7 @@ func TestGuideIsCurrentAndHasEveryExport(t *testing.T) {
 	}
 
 	tables, names := exportTables(), map[string]bool{}
-	for _, e := range exports() {
+	for _, e := range allExports() {
 		names[e.name] = true
 		assert.Equal(t, 1, strings.Count(tables, "\n| `"+e.name+"` |"), "rows for %s", e.name)
 	}
@@ -56,12 +56,12 @@ func TestEveryExportHasASymbolThatExistsOrAReason(t *testing.T) {
 	for _, dir := range []string{".", "ag", "gguf", "nn", "onnx"} {
 		addSymbols(t, exists, filepath.Join(testenv.Root(t), dir))
 	}
-	for _, e := range exports() {
+	for _, e := range allExports() {
 		for _, symbol := range e.symbols {
 			assert.True(t, exists[symbol], "%s maps to %s, which does not exist", e.name, symbol)
 		}
 		if len(e.symbols) == 0 {
-			assert.Regexp(t, "^(R-specific|Would bypass validation|Always fails)", e.note, "%s has no symbol", e.name)
+			assert.Regexp(t, "^(R-specific|Would bypass validation|Always fails|Needs the fork)", e.note, "%s has no symbol", e.name)
 		}
 	}
 }

@@ -11,12 +11,17 @@ import (
 	"github.com/ggml/ggml/internal/test/ref64"
 )
 
-// depthwise is the full convolution whose kernel joins each channel only to itself.
+// depthwise convolves each channel as an image of its own.
 func depthwise(kernel, x ref64.T, w ref64.Window) ref64.T {
-	n := x.Ne[2]
-	return x.Conv2D(ref64.New(ref64.Shape(kernel.Ne[0], kernel.Ne[1], n, n), func(i ref64.Index) float64 {
-		return kernel.AtOrZero(ref64.Index{i[0], i[1], i[2] - i[3], i[3]})
-	}), w)
+	channel := func(c int) ref64.T {
+		planes := ref64.New(ref64.With(x.Ne, 2, 1), func(i ref64.Index) float64 { return x.At(ref64.With(i, 2, c)) })
+		return planes.Conv2D(ref64.New(ref64.With(kernel.Ne, 3, 1), func(i ref64.Index) float64 { return kernel.At(ref64.With(i, 3, c)) }), w)
+	}
+	y := channel(0)
+	for c := 1; c < x.Ne[2]; c++ {
+		y = y.Concat(channel(c), 2)
+	}
+	return y
 }
 
 func depthwiseGradCases() (cases []gradCase) {

@@ -135,6 +135,22 @@ func agCases() []gradCase {
 	return []gradCase{
 		loss("MSELoss", (*C).MSELoss, func(pred, target ref64.T) ref64.T { return mean(pred.Sub(target).Mul(pred.Sub(target))) }),
 		loss("SoftmaxCrossEntropyLoss", (*C).SoftmaxCrossEntropyLoss, ref64.T.CrossEntropy),
+		loss("MAELoss", (*C).MAELoss, func(pred, target ref64.T) ref64.T { return mean(pred.Sub(target).Map(math.Abs)) }),
+		{
+			name: "ag.SigmoidCrossEntropyLoss", dims: gradDims{{3}},
+			ops: func(b *gradBuilder, x []*T) *T {
+				return b.ag.SigmoidCrossEntropyLoss(x[0], b.ag.Tensor([]float32{0, 1, 0}))
+			},
+			model: func(x []ref64.T) ref64.T {
+				wrong := x[0].Mul(ref64.T{Ne: x[0].Ne, Data: []float64{1, -1, 1}})
+				return mean(wrong.Map(func(z float64) float64 { return max(z, 0) + math.Log1p(math.Exp(-math.Abs(z))) }))
+			},
+		},
+		{
+			name: "ag.LayerNorm", dims: gradDims{{5, 3}},
+			ops:   func(b *gradBuilder, x []*T) *T { return b.ag.LayerNorm(5, ag.NormEpsilon(0.25)).Forward(x[0]) },
+			model: func(x []ref64.T) ref64.T { return x[0].Norm(0.25) },
+		},
 		probabilities.inSteps(), // by design its gradient passes the clamp
 		power(0), power(3), power(-1), power(0.5), power(1.5),
 		{

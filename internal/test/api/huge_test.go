@@ -88,6 +88,13 @@ func sizedCalls(t *testing.T, n int) map[string]func() error {
 		"ag.Embedding":          func() error { return c.Embedding(n, 2).Parameters().Err() },
 		"ag.BatchNorm":          func() error { return c.BatchNorm(n).Parameters().Err() },
 		"ag.MultiheadAttention": func() error { return c.MultiheadAttention(n, 1).Parameters().Err() },
+		"ag.LayerNorm":          func() error { return c.LayerNorm(n).Parameters().Err() },
+		"ag.PositionEmbedding":  func() error { return c.PositionEmbedding(n, 2).Parameters().Err() },
+		"ag.TransformerBlock":   func() error { return c.TransformerBlock(2, 1, n).Parameters().Err() },
+		"ag.Conv2D":             func() error { return c.Conv2D(1, n, n, 1).Parameters().Err() },
+		"ag.Upsample1D":         func() error { return read(c.Upsample1D(n).Forward(c.Noise(2))) },
+		"ag.Noise":              func() error { return c.Noise(n).Err() },
+		"Matmul":                func() error { return errorOf(ggml.Matmul(blank(n), blank(n))) },
 		"ag.one-hot labels": func() error {
 			return c.SoftmaxCrossEntropyLoss(c.GGML().Repeat4D(c.Tensor([]float32{1}), n, 1, 1, 1), c.Indices([]int{0})).Err()
 		},
@@ -99,6 +106,8 @@ func sizedCalls(t *testing.T, n int) map[string]func() error {
 		"Upscale":           func() *ggml.Tensor { return dynamic.Upscale(x, n, ggml.ScaleModeNearest) },
 		"Arange":            func() *ggml.Tensor { return dynamic.Arange(0, float32(n), 1) },
 		"TimestepEmbedding": func() *ggml.Tensor { return dynamic.TimestepEmbedding(x, n, 10) },
+		"WinPart":           func() *ggml.Tensor { return dynamic.WinPart(x, n) },
+		"ConvTranspose2DP0": func() *ggml.Tensor { return dynamic.ConvTranspose2DP0(x, dynamic.Concat(x, x, 0), n) },
 		"Conv2D":            func() *ggml.Tensor { return dynamic.Conv2D(x, x, 1, 1, n, 0, 1, 1) },
 	} {
 		calls[name] = func() error { return read(op()) }
