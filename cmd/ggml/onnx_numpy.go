@@ -14,10 +14,10 @@ import (
 	"strings"
 
 	"codeberg.org/sbinet/npyio/npy"
-	"github.com/x448/float16"
 
 	"github.com/ggml/ggml/internal/base/atomicfile"
 	"github.com/ggml/ggml/internal/base/room"
+	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/onnx"
 )
 
@@ -126,11 +126,11 @@ func readNumPyAs[T onnx.Element](d numPyData) (*onnx.Value, error) {
 }
 
 func readNumPyHalves(d numPyData) (*onnx.Value, error) {
-	v, err := readNumPyAs[float16.Float16](d)
+	v, err := readNumPyAs[uint16](d)
 	if err != nil {
 		return nil, err
 	}
-	halves, err := onnx.Data[float16.Float16](v)
+	halves, err := onnx.Data[uint16](v)
 	if err != nil {
 		return nil, err
 	}
@@ -138,9 +138,7 @@ func readNumPyHalves(d numPyData) (*onnx.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, h := range halves {
-		data[i] = h.Float32()
-	}
+	capi.FromHalf(capi.F16, data, halves)
 	if v, err = onnx.NewValue(data, d.shape...); err != nil {
 		return nil, err
 	}

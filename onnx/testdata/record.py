@@ -208,7 +208,7 @@ def tile(_):
 def slices(_):
     s = nums(num(1, 3), 1, 5)
     a = axes(s)
-    bounds = [ints([pick(num(-6, 6), num(-6, 6), 2**62, -(2**63)) for _ in a]) for _ in range(2)]
+    bounds = [ints([pick(num(-6, 6), num(-6, 6), 2**62, 2**63 - 1, -(2**63)) for _ in a]) for _ in range(2)]
     return [rand(s, any_type()), *bounds, ints(a), ints([pick(1, 1, 2, -1, -3) for _ in a])], {}, 1
 
 
@@ -224,7 +224,8 @@ def split(opset):
 def concat(_):
     s, t = shape(1), any_type()
     a = num(0, len(s) - 1)
-    return [rand(s[:a] + [num(0, 2)] + s[a + 1 :], t) for _ in range(3)], {"axis": a}, 1
+    parts = [rand(s[:a] + [num(0, 2)] + s[a + 1 :], t) for _ in range(3)]
+    return pick(parts, [rand([0] * len(s), t), rand(nums(len(s), 1, 2), t)]), {"axis": a}, 1
 
 
 @recipe("Pad", 7)
@@ -342,7 +343,10 @@ def conv_transpose(_):
     rank, groups = num(1, 2), num(1, 2)
     attributes = window(rank) | {"group": groups}
     attributes["output_padding"] = [num(0, s - 1) for s in attributes["strides"]]
-    return [rand([1, 2, *nums(rank, 2, 3)]), rand([2, 2, *attributes["kernel_shape"]]), rand(2 * groups)], attributes, 1
+    size = nums(rank, 2, 3)
+    if num(0, 3) == 0:
+        attributes["output_shape"] = [n * s - num(0, 1) for n, s in zip(size, attributes["strides"])]
+    return [rand([1, 2, *size]), rand([2, 2, *attributes["kernel_shape"]]), rand(2 * groups)], attributes, 1
 
 
 @recipe("MaxPool", 12)
@@ -353,9 +357,10 @@ def max_pool(_):
 
 @recipe("AveragePool", 10)
 def average_pool(opset):
-    rank = num(1, 3 if opset < 19 else 2)  # from then on, onnxruntime miscounts the padding of a third axis
-    ceil = num(0, 1)  # before opset 19, onnxruntime also counts what a last window has beyond the padding
-    return [image(rank, 2)], window(rank, opset >= 19) | {"ceil_mode": ceil, "count_include_pad": num(0, int(opset >= 19 or not ceil))}, 1
+    # onnxruntime miscounts padding: with ceil_mode before opset 19, and on several axes from then on.
+    rank, ceil = num(1, 3), num(0, 1)
+    counts = num(0, int(rank == 1 if opset >= 19 else not ceil))
+    return [image(rank, 2)], window(rank, opset >= 19) | {"ceil_mode": ceil, "count_include_pad": counts}, 1
 
 
 @recipe("LpPool", 18)
@@ -378,6 +383,10 @@ def resize(opset):
     }
     if opset >= 18 and attributes["mode"] != "nearest":
         attributes["antialias"] = num(0, 1)
+    if opset >= 19 and num(0, 3) == 0:
+        attributes["coordinate_transformation_mode"] = "half_pixel_symmetric"
+    if attributes["mode"] == "cubic":
+        attributes["exclude_outside"] = num(0, 1)
     x, none = rand([1, 1, *nums(2, 3, 6)]), rand([0])
     scales = np.array([1, 1, pick(0.5, 0.75, 2), pick(0.4, 1.5)], "float32")
     return pick([x, none, scales], [x, none, none, ints([1, 1, 7, num(1, 9)])]), attributes, 1

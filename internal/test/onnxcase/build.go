@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/x448/float16"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/onnx"
 )
 
@@ -87,7 +87,7 @@ func (m Message) names(field protowire.Number, names string) Message {
 
 // Encode returns the bytes of the model's file.
 func (m Model) Encode() []byte {
-	b := Message{}.Int(1, 10).Text(2, "onnxcase").Bytes(7, m.Graph.encode())
+	b := Message{}.Int(1, 10).Text(2, "onnxcase").Bytes(7, m.encode())
 	for _, fn := range m.Functions {
 		domain, name := fn.split()
 		f := Message{}.Text(1, name).Text(10, domain).names(4, fn.In).names(5, fn.Out)
@@ -194,19 +194,23 @@ func Tensor(v *onnx.Value) Message {
 	case onnx.Float64:
 		return b.Bytes(10, must(binary.Append(nil, binary.LittleEndian, Elements[float64](v))))
 	case onnx.Float16:
-		return repeated(b, 5, Elements[float32](v), func(m Message, field protowire.Number, x float32) Message {
-			return m.Int(field, int(float16.Fromfloat32(x)))
-		})
+		return repeated(b, 5, halves(capi.F16, v), Message.Int)
 	case onnx.BFloat16:
-		return repeated(b, 5, Elements[float32](v), func(m Message, field protowire.Number, x float32) Message {
-			return m.Int(field, int(math.Float32bits(x)>>16))
-		})
+		return repeated(b, 5, halves(capi.BF16, v), Message.Int)
 	case onnx.Int64:
 		return repeated(b, 7, Elements[int](v), Message.Int)
 	case onnx.Uint32, onnx.Uint64:
 		return repeated(b, 11, Elements[int](v), Message.Int)
 	}
 	return repeated(b, 5, Elements[int](v), Message.Int)
+}
+
+// halves returns the bits of v's elements as 16-bit floats.
+func halves(t capi.Type, v *onnx.Value) []int {
+	wide := Elements[float32](v)
+	bits := make([]uint16, len(wide))
+	capi.ToHalf(t, bits, wide)
+	return Elements[int](Vector(bits...))
 }
 
 func must[T any](v T, err error) T {

@@ -2,10 +2,10 @@ package array
 
 import (
 	"math"
-
-	"github.com/x448/float16"
+	"slices"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/capi"
 )
 
 // Cast returns a as type t: a itself if it has that type already. Floats round
@@ -88,16 +88,8 @@ func store[S Number](dst *Array, at int, src []S) {
 				out[i] = 1
 			}
 		}
-	case Float16:
-		out := Data[uint16](dst)[at:]
-		for i, x := range src {
-			out[i] = float16.Fromfloat32(roundToOdd(float64(x))).Bits()
-		}
-	case BFloat16:
-		out := Data[uint16](dst)[at:]
-		for i, x := range src {
-			out[i] = toBFloat16(roundToOdd(float64(x)))
-		}
+	case Float16, BFloat16:
+		narrow(dst, at, src)
 	}
 }
 
@@ -108,20 +100,36 @@ func convert[D, S Number](dst []D, src []S) {
 	}
 }
 
-// storeHalves converts the 16-bit floats of src into dst, by way of float32.
+// halfPiece is how many 16-bit floats are converted at a time, by way of float32.
+const halfPiece = 4096
+
+func halfType(t Type) capi.Type {
+	if t == Float16 {
+		return capi.F16
+	}
+	return capi.BF16
+}
+
+// storeHalves converts the 16-bit floats of src into dst.
 func storeHalves(dst, src *Array) {
-	var buffer [256]float32
 	bits := Data[uint16](src)
-	for at := 0; at < len(bits); at += len(buffer) {
-		wide := buffer[:min(len(buffer), len(bits)-at)]
-		for i, h := range bits[at:][:len(wide)] {
-			if src.typ == Float16 {
-				wide[i] = float16.Frombits(h).Float32()
-			} else {
-				wide[i] = math.Float32frombits(uint32(h) << 16)
-			}
+	wide := make([]float32, min(halfPiece, len(bits)))
+	for at := 0; at < len(bits); at += halfPiece {
+		piece := bits[at:min(at+halfPiece, len(bits))]
+		capi.FromHalf(halfType(src.typ), wide, piece)
+		store(dst, at, wide[:len(piece)])
+	}
+}
+
+// narrow converts src into the 16-bit floats of dst, from element at on.
+func narrow[S Number](dst *Array, at int, src []S) {
+	wide := make([]float32, min(halfPiece, len(src)))
+	for piece := range slices.Chunk(src, halfPiece) {
+		for i, x := range piece {
+			wide[i] = roundToOdd(float64(x))
 		}
-		store(dst, at, wide)
+		capi.ToHalf(halfType(dst.typ), Data[uint16](dst)[at:], wide[:len(piece)])
+		at += len(piece)
 	}
 }
 
@@ -136,12 +144,4 @@ func roundToOdd(x float64) float32 {
 		bits--
 	}
 	return math.Float32frombits(bits | 1)
-}
-
-func toBFloat16(x float32) uint16 {
-	bits := math.Float32bits(x)
-	if x != x {
-		return uint16(bits>>16) | 0x40
-	}
-	return uint16((bits + 0x7fff + bits>>16&1) >> 16)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/ggml/ggml/onnx/internal/array"
 	"github.com/ggml/ggml/onnx/internal/ir"
@@ -32,7 +33,7 @@ func lookUp[T any](a *attributes, name string) (value T, ok bool) {
 
 func (a *attributes) checkAllRead() {
 	for _, name := range slices.Sorted(maps.Keys(a.node.Attributes)) {
-		if !slices.Contains(a.read, name) {
+		if !slices.Contains(a.read, name) && !strings.HasPrefix(name, "__") { // such a name is an exporter's own note
 			fail(unsupported("with attribute " + name))
 		}
 	}

@@ -26,7 +26,7 @@ func (c *call) own() operands { return c.in[:len(c.in)-c.node.Captured] }
 
 // runBody runs a body on its inputs and what the node captured.
 func (c *call) runBody(body Runner, inputs ...*array.Array) results {
-	check(c.ctx.Err())
+	c.poll()
 	return must(body.Run(c.ctx, slices.Concat(inputs, c.in[len(c.own()):])))
 }
 

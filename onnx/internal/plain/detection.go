@@ -103,7 +103,7 @@ type between[T any] struct {
 
 // samplesAlong returns the samples of each bin along one axis of length n, for a region from start to end.
 func samplesAlong[T array.Float](r roiAlign, axis, n int, start, end T) (points []between[T], perBin int) {
-	start, end = T(start*T(r.scale)), T(end*T(r.scale))
+	start, end = start*T(r.scale), end*T(r.scale)
 	length := max(end-start, 1)
 	if r.half {
 		start, end = start-0.5, end-0.5
@@ -135,40 +135,48 @@ func alignRegions[T array.Float](c *call, r roiAlign) *array.Array {
 	for i, item := range items {
 		rows, down := samplesAlong(r, 0, height, regions[4*i+1], regions[4*i+3])
 		columns, across := samplesAlong(r, 1, width, regions[4*i], regions[4*i+2])
-		for channel := range channels {
-			plane := x[(item*channels+channel)*height*width:]
-			for row := range r.bins[0] {
-				for column := range r.bins[1] {
-					y[column] = poolBin(c, plane, width, rows[row*down:][:down], columns[column*across:][:across], r.largest)
+		perBin := count([]int{4, down, across})
+		corners := alloc[corner[T]](r.bins[0], r.bins[1], perBin)[:0]
+		for bin := range r.bins[0] * r.bins[1] {
+			for _, v := range rows[bin/r.bins[1]*down:][:down] {
+				for _, h := range columns[bin%r.bins[1]*across:][:across] {
+					for k := range 4 {
+						corners = append(corners, corner[T]{v.at[k/2]*width + h.at[k%2], v.weight[k/2] * h.weight[k%2]})
+					}
 				}
-				y = y[r.bins[1]:]
+				c.tick(across)
 			}
+		}
+		for channel := range channels {
+			poolBins(y[(i*channels+channel)*r.bins[0]*r.bins[1]:], x[(item*channels+channel)*height*width:], corners, perBin, r.largest)
+			c.tick(len(corners))
 		}
 	}
 	return out
 }
 
-// poolBin returns the mean of a bin's samples or, as ONNX defines the largest, their largest weighted corner.
-func poolBin[T array.Float](c *call, plane []T, width int, rows, columns []between[T], largest bool) (result T) {
-	if len(rows) == 0 || len(columns) == 0 {
-		return 0
-	}
-	best := T(math.Inf(-1))
-	for _, v := range rows {
-		upper, lower := plane[v.at[0]*width:], plane[v.at[1]*width:]
-		for _, h := range columns {
-			a, b := v.weight[0]*h.weight[0]*upper[h.at[0]], v.weight[0]*h.weight[1]*upper[h.at[1]]
-			d, e := v.weight[1]*h.weight[0]*lower[h.at[0]], v.weight[1]*h.weight[1]*lower[h.at[1]]
-			if result += a + b + d + e; largest {
-				best = max(best, a, b, d, e)
+// corner is one of the four pixels around a sample.
+type corner[T any] struct {
+	at     int
+	weight T
+}
+
+// poolBins finds the mean of each bin's samples or, as ONNX defines the largest, their largest weighted corner.
+func poolBins[T array.Float](y, plane []T, corners []corner[T], perBin int, largest bool) {
+	for bin := 0; len(corners) > 0; bin, corners = bin+1, corners[perBin:] {
+		if largest {
+			y[bin] = T(math.Inf(-1))
+			for _, p := range corners[:perBin] {
+				y[bin] = max(y[bin], p.weight*plane[p.at])
 			}
+			continue
 		}
-		c.tick(len(columns))
+		var sum T
+		for p := corners[:perBin]; len(p) >= 4; p = p[4:] {
+			sum += p[0].weight*plane[p[0].at] + p[1].weight*plane[p[1].at] + p[2].weight*plane[p[2].at] + p[3].weight*plane[p[3].at]
+		}
+		y[bin] = sum / T(perBin/4)
 	}
-	if largest {
-		return best
-	}
-	return result / T(len(rows)*len(columns))
 }
 
 func parseMaxRoiPool(a *attributes) resolver {

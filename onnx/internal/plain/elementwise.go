@@ -392,11 +392,8 @@ func (mover[T]) where(c *call, out, condition, a, b *array.Array) {
 	walk := walkOf(out, condition, a, b)
 	for start, at := range walk.Rows() {
 		for i := range walk.Len {
-			if choose[at[0]+i*walk.Step[0]] != 0 {
-				dst[start+i] = x[at[1]+i*walk.Step[1]]
-			} else {
-				dst[start+i] = y[at[2]+i*walk.Step[2]]
-			}
+			mask := -T(choose[at[0]+i*walk.Step[0]])
+			dst[start+i] = x[at[1]+i*walk.Step[1]]&mask | y[at[2]+i*walk.Step[2]]&^mask
 		}
 		c.tick(walk.Len)
 	}

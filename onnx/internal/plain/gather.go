@@ -119,13 +119,17 @@ func (in operands) blockOffsets(batchAxes int) (blocks []int, depth int, shape [
 	lead, k := indices[:len(indices)-1], indices[len(indices)-1]
 	depth = batchAxes + k
 	need(depth <= len(data) && slices.Equal(data[:batchAxes], lead[:batchAxes]), "the indices do not fit the data")
-	coordinates, blocks := in.ints(1), alloc[int](lead...)
+	coordinates, blocks := in.integers(1), alloc[int](lead...)
 	perBatch := array.Product(lead[batchAxes:])
 	for batch, i := 0, 0; i < len(blocks); batch++ {
 		for range perBatch {
 			at := batch
 			for axis, n := range data[batchAxes:depth] {
-				at = at*n + indexOf(coordinates[i*k+axis], n)
+				index := int(coordinates[i*k+axis])
+				if uint(index) >= uint(n) {
+					index = indexOf(index, n)
+				}
+				at = at*n + index
 			}
 			blocks[i] = at
 			i++
@@ -166,6 +170,12 @@ func (c *call) scatter(op string, x, updates *array.Array, blocks []int) *array.
 
 func (l loops[T]) scatter(c *call, op string, out, updates *array.Array, blocks []int) {
 	dst, src, n := array.Data[T](out), array.Data[T](updates), updates.Len()/len(blocks)
+	if op == "" && n == 1 {
+		for i, at := range blocks {
+			dst[at] = src[i]
+		}
+		return
+	}
 	combine := func(out, _, b []T) { copy(out, b) }
 	if op != "" {
 		combine = l.loop(op)

@@ -1,6 +1,7 @@
 package plain
 
 import (
+	"math"
 	"slices"
 
 	"github.com/ggml/ggml/onnx/internal/array"
@@ -179,6 +180,9 @@ func sliceAxis(n, start, end, step int) (first, stride, length int) {
 		start = clampIndex(start, n, 0, n)
 		length = ceilDiv(clampIndex(end, n, 0, n)-start, step)
 	} else {
+		if end == math.MaxInt64 || end == math.MaxInt32 {
+			end = math.MinInt // some exporters mean "to the end" by it in either direction, and onnxruntime obliges
+		}
 		start = clampIndex(start, n, 0, n-1)
 		length = ceilDiv(start-clampIndex(end, n, -1, n-1), -step)
 	}
@@ -287,9 +291,13 @@ func parseConcat(a *attributes) resolver {
 
 func resolveConcat(axis int, in operands) Concat {
 	sameType(in[0], in[1:]...)
-	axis = axisOf(axis, in[0].Rank())
-	shape := with(in[0].Shape(), axis, 0)
+	first := in[max(slices.IndexFunc(in, func(x *array.Array) bool { return x.Len() > 0 }), 0)]
+	axis = axisOf(axis, first.Rank())
+	shape := with(first.Shape(), axis, 0)
 	for _, x := range in {
+		if x.Len() == 0 && first.Len() > 0 {
+			continue // whatever its shape, as in PyTorch and onnxruntime
+		}
 		need(x.Rank() == len(shape), "the operands differ in rank")
 		for i, n := range x.Shape() {
 			need(i == axis || n == shape[i], "the operands differ on an axis that is not joined")

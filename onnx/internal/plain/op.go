@@ -161,9 +161,13 @@ type call struct {
 // tick notes about n steps of work, and now and then ends the call if its context has ended.
 func (c *call) tick(n int) {
 	if c.work += n + 1; c.work > 1<<18 {
-		c.work = 0
-		check(c.ctx.Err())
+		c.poll()
 	}
+}
+
+func (c *call) poll() {
+	c.work = 0
+	check(c.ctx.Err())
 }
 
 // failure is an error on its way to [catch].

@@ -28,14 +28,18 @@ func (in operands) given(i int) *array.Array {
 
 // ints returns the integers of operand i, or nil if it is absent.
 func (in operands) ints(i int) []int {
-	a := in.at(i)
-	if a == nil {
+	if in.at(i) == nil {
 		return nil
 	}
-	if !a.Type().IsInteger() {
+	return toInts(in.integers(i))
+}
+
+// integers is ints for an operand that is there, but may return its own memory.
+func (in operands) integers(i int) []int64 {
+	if !in[i].Type().IsInteger() {
 		failf(fault.ErrType, "operand %d must hold integers", i)
 	}
-	return toInts(as[int64](a))
+	return as[int64](in[i])
 }
 
 // int returns the one number in operand i, rounded towards zero.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	vector "gonum.org/v1/gonum/floats"
+
 	"github.com/ggml/ggml/onnx/internal/array"
 	"github.com/ggml/ggml/onnx/internal/proto"
 )
@@ -161,11 +163,7 @@ func (m Recurrent) run(c *call) results {
 // affine sets y to weights times x, plus bias.
 func (c *call) affine(y, weights, x, bias []float64) {
 	for i := range y {
-		sum := bias[i]
-		for k, w := range weights[i*len(x):][:len(x)] {
-			sum += w * x[k]
-		}
-		y[i] = sum
+		y[i] = bias[i] + vector.Dot(weights[i*len(x):][:len(x)], x)
 	}
 	c.tick(len(y) * len(x))
 }

@@ -186,22 +186,25 @@ func parseArgExtreme(a *attributes) resolver {
 }
 
 func (m ArgExtreme) run(c *call) results {
-	rows := wide(c.rows(c.in[0], m.Axis))
+	x := wide(c.in[0])
 	out, places := zeros[int64](m.Shape...)
-	arithmeticOf(rows).argExtreme(c, places, rows, m.Largest, m.Last)
+	arithmeticOf(x).argExtreme(c, m, places, x)
 	return one(out)
 }
 
-func (loops[T]) argExtreme(c *call, out []int64, rows *array.Array, largest, last bool) {
-	x, n := array.Data[T](rows), rows.Shape()[1]
-	for i := range out {
-		best := x[i*n]
-		for k, v := range x[i*n:][:n] {
-			if largest && v > best || !largest && v < best || last && v == best {
-				best, out[i] = v, int64(k)
+func (loops[T]) argExtreme(c *call, m ArgExtreme, out []int64, input *array.Array) {
+	_, n, inner := around(input.Shape(), m.Axis)
+	x, best := array.Data[T](input), alloc[T](min(inner, len(out)))
+	for ; len(out) > 0; out, x = out[inner:], x[n*inner:] {
+		copy(best, x)
+		for k := 1; k < n; k++ {
+			for i, v := range x[k*inner:][:len(best)] {
+				if m.Largest && v > best[i] || !m.Largest && v < best[i] || m.Last && v == best[i] {
+					best[i], out[i] = v, int64(k)
+				}
 			}
 		}
-		c.tick(n)
+		c.tick(n * inner)
 	}
 }
 

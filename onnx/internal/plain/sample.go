@@ -106,7 +106,7 @@ func sampleGrid[T array.Float](c *call, s sampler) *array.Array {
 		for place := range places {
 			for axis, n := range s.shape {
 				v := grid[rank-1-axis] + 1
-				if coordinates[axis] = float64((T(v*T(n)) - 1) / 2); s.corners {
+				if coordinates[axis] = float64((v*T(n) - 1) / 2); s.corners {
 					coordinates[axis] = float64(v / 2 * T(n-1))
 				}
 			}

@@ -55,8 +55,10 @@ func (loops[T]) topK(c *call, out []int, rows *array.Array, k int, largest bool)
 	kept := alloc[candidate](min(2*k, n))
 	cut := func() {
 		slices.SortFunc(kept, func(a, b candidate) int {
-			c.tick(1)
-			return cmp.Or(sign*cmp.Compare(a.value, b.value), a.at-b.at)
+			if c.tick(1); a.value == b.value {
+				return a.at - b.at
+			}
+			return sign * cmp.Compare(a.value, b.value)
 		})
 		kept = kept[:k]
 	}

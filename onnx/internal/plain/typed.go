@@ -48,7 +48,7 @@ type arithmetic interface {
 	binary(c *call, op string, out, a, b *array.Array)
 	reduce(c *call, op string, out, rows *array.Array)
 	cumulate(c *call, op string, out, rows *array.Array, exclusive, reverse bool)
-	argExtreme(c *call, out []int64, rows *array.Array, largest, last bool)
+	argExtreme(c *call, m ArgExtreme, out []int64, x *array.Array)
 	topK(c *call, out []int, rows *array.Array, k int, largest bool)
 	compareRows(rows *array.Array) func(i, j int) int
 	scatter(c *call, op string, out, updates *array.Array, offsets []int)
