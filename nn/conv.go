@@ -117,21 +117,15 @@ func buildConv(c *ag.Context, s *spec, in Shape) unit {
 // poolAfter returns the max pool that alone reads step i, if that step is a
 // convolution that can pool first. A bias and Relu keep the order of values, so
 // they give the same result after the pool, where there are fewer to work on.
-func (g *graph) poolAfter(i int) *spec {
+func (g *graph) poolAfter(i int, readers []int) *spec {
 	conv := g.layers[g.steps[i].layer]
-	if conv.Kind != kindConv2D || (conv.Activation != ag.Relu && conv.Activation != ag.Identity) || slices.Contains(g.outputs, i) {
+	if conv.Kind != kindConv2D || (conv.Activation != ag.Relu && conv.Activation != ag.Identity) || len(readers) != 1 {
 		return nil
 	}
-	var pool *spec
-	for _, s := range g.steps[i+1:] {
-		if reader := g.layers[s.layer]; slices.Contains(s.inputs, i) {
-			if pool != nil || reader.Kind != kindMaxPool {
-				return nil
-			}
-			pool = &reader.spec
-		}
+	if reader := g.layers[g.steps[readers[0]].layer]; reader.Kind == kindMaxPool && !slices.Contains(g.outputs, i) {
+		return &reader.spec
 	}
-	return pool
+	return nil
 }
 
 func planPool(s *spec, in []Shape) (Shape, int, error) {

@@ -89,8 +89,14 @@ func newGraph(inputs, outputs []*Node) (*graph, error) {
 			return nil, g.layers[s.layer].blame(err)
 		}
 	}
+	readers := make([][]int, len(g.steps))
+	for i, s := range g.steps {
+		for _, from := range s.inputs {
+			readers[from] = append(readers[from], i)
+		}
+	}
 	for i := range g.steps {
-		g.steps[i].pool = g.poolAfter(i)
+		g.steps[i].pool = g.poolAfter(i, readers[i])
 	}
 	if g.weights() > maxValues {
 		return nil, fault.New(ggml.ErrNoMemory, "a model may have up to %d weights", maxValues)

@@ -85,7 +85,7 @@ func TestRestoreBest(t *testing.T) {
 	history, err := m.Fit(t.Context(), zeros, ones, options(nn.Epochs(99), nn.EarlyStopping(nn.ValidationLoss, 2, 0), nn.Checkpoint(path))...)
 	require.NoError(t, err)
 	assert.Len(t, history, 5)
-	best := 1 - math.Pow(0.8, 3)
+	best := 1 - 0.8*0.8*0.8
 	ref.Near(t, []float64{best, best}, weights(t, m)["dense_1.b"])
 
 	resumed := load(t, path)
