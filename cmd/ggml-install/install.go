@@ -46,6 +46,9 @@ func install(ctx context.Context, prefix string, log io.Writer) error {
 		return fmt.Errorf("%s did not finish (%w); run the same command again to continue", filepath.Base(installer), err)
 	}
 
+	if err := keepLicences(prefix); err != nil {
+		return err
+	}
 	content, err := pkgConfig(prefix)
 	if err != nil {
 		return err

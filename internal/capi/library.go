@@ -47,6 +47,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/ggml/ggml/internal/base/backenddirs"
 	"github.com/ggml/ggml/internal/base/fault"
 )
 
@@ -114,14 +115,7 @@ var Load = sync.OnceValue(func() error {
 })
 
 // BackendDirs lists where installs keep loadable backends, relative to the library.
-func BackendDirs() []string {
-	lib := filepath.Dir(LibraryPath())
-	dirs := []string{lib}
-	for _, dir := range []string{"ggml", "ggml/backends0", "../libexec", "../bin"} {
-		dirs = append(dirs, filepath.Join(lib, dir))
-	}
-	return dirs
-}
+func BackendDirs() []string { return backenddirs.Beside(filepath.Dir(LibraryPath())) }
 
 func cpuRegistered() bool { return C.ggml_backend_dev_by_type(C.GGML_BACKEND_DEVICE_TYPE_CPU) != nil }
 
