@@ -2,6 +2,7 @@ package ag
 
 import (
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/internal/layerops"
 )
 
 // BatchNorm gives each feature mean 0 and variance 1 over the batch, then
@@ -87,7 +88,7 @@ func (n *BatchNorm) Forward(x *ggml.Tensor) *ggml.Tensor {
 		centred = c.unless(n.track(n.RunningVar, variance), centred)
 	}
 	gain := g.Div(n.Gamma, g.Sqrt(g.ScaleBias(variance, 1, n.epsilon)))
-	return c.Add(c.Mul(centred, spread(gain)), spread(n.Beta))
+	return c.Add(layerops.Hide(c.Mul(centred, spread(gain))), spread(n.Beta))
 }
 
 // average returns a column with the mean of each feature of x.

@@ -9,6 +9,7 @@ import (
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/layerops"
 	"github.com/ggml/ggml/internal/training"
 )
 
@@ -301,6 +302,8 @@ func (n *network) forwardThrough(g *graph, batch []*ggml.Tensor) ([]signal, erro
 		case u.activated:
 		case l.Activation == ag.Softmax:
 			signals[i].value = s.out.fromColumns(n.c, n.c.Softmax(s.out.toColumns(n.c, raw)))
+		case l.Kind != kindCustom && (l.Activation == ag.Relu || l.Activation == ag.Tanh): // neither a loss nor a gradient reads raw
+			signals[i].value = n.c.Activate(layerops.Hide(raw), l.Activation)
 		default:
 			signals[i].value = n.c.Activate(raw, l.Activation)
 		}
