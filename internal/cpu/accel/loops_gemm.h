@@ -73,12 +73,21 @@ LOOP void pack_block(const struct gg_gemm * g, float * block) {
     }
 }
 
+// Rows of a that are to be packed next, with their terms adjacent. Each tile fetches a few while it computes.
+struct coming {
+    const char * data;
+    int64_t      step, rows;
+};
+
+enum { COMING_ROWS = 4 };
+
 struct tile {
     const char *    a, *b;
     const int32_t * a_offsets; // or NULL
     int64_t         a_step, b_step, k;
     int64_t         column[TILE_COLS]; // from b. Those past the edge repeat the last one, and are not stored.
     int64_t         next_columns;      // from each column to its place in the next tile
+    struct coming   coming;
     float *         c;
     int64_t         ldc;
     int             rows, cols;
@@ -136,6 +145,11 @@ INLINE void multiply_tile_of(const int vecs, const int cols, const bool has_offs
         UNROLLED for (int j = 0; j < cols; j++) {
             __builtin_prefetch(b + t->next_columns + column[j], 0, 2);
         }
+        if (!has_offsets && t->coming.rows > 0) {
+            UNROLLED for (int i = 0; i < COMING_ROWS; i++) {
+                __builtin_prefetch(t->coming.data + i * t->coming.step + (t->k - left) * sizeof(float), 0, 2);
+            }
+        }
 #pragma GCC unroll 2
         for (int p = gg_min(left, GG_LINE_FLOATS); p > 0; p--, b += t->b_step, a += has_offsets ? 0 : t->a_step) {
             add_term(vecs, cols, sum, (const float *) a + (has_offsets ? *offset++ : 0), b, column);
@@ -189,7 +203,7 @@ LOOP __attribute__((noinline)) void multiply_stray_row(const struct tile * t, co
 }
 
 // Computes g, which has at most BLOCK_K terms. If its a is not packed, the panels of block hold it.
-INLINE void multiply_block(const struct gg_gemm * g, const float * block) {
+LOOP void multiply_block(const struct gg_gemm * g, const float * block, struct coming coming) {
     struct tile t = {
         .a_offsets    = g->a_offsets,
         .a_step       = g->a_is_packed ? g->a.k_step : (int64_t) (TILE_ROWS * sizeof(float)),
@@ -197,6 +211,7 @@ INLINE void multiply_block(const struct gg_gemm * g, const float * block) {
         .b_step       = g->b.k_step,
         .k            = g->k,
         .next_columns = TILE_COLS * g->b.step,
+        .coming       = coming,
         .ldc          = g->ldc,
         .accumulate   = g->accumulate,
     };
@@ -224,6 +239,8 @@ INLINE void multiply_block(const struct gg_gemm * g, const float * block) {
             t.a              = (const char *) (a + i / TILE_ROWS * panel_step + i % TILE_ROWS);
             t.c              = g->c + i + j * g->ldc;
             (t.a_offsets != NULL ? multiply_tile_at_offsets : multiply_tile)(&t);
+            t.coming.data += COMING_ROWS * t.coming.step;
+            t.coming.rows -= COMING_ROWS;
         }
         for (int64_t i = m; i < g->m; i++) {
             multiply_stray_row(&t, stray[i - m], g->c + i + j * g->ldc);
@@ -231,17 +248,33 @@ INLINE void multiply_block(const struct gg_gemm * g, const float * block) {
     }
 }
 
+// With few columns, packing would mostly wait for memory. So each panel is packed and used
+// on its own, while the next is fetched. after is where the rows that follow g's last begin.
+INLINE void multiply_panels(const struct gg_gemm * g, float * block, const char * after) {
+    for (int64_t i = 0; i < g->m; i += TILE_ROWS) {
+        const struct gg_gemm panel = gg_block_of(*g, (struct gg_span){ i, gg_min(g->m, i + TILE_ROWS) }, (struct gg_span){ 0, g->n });
+        pack_block(&panel, block);
+        multiply_block(&panel, block, (struct coming){ i + TILE_ROWS < g->m ? panel.a.data + TILE_ROWS * g->a.step : after, g->a.step, TILE_ROWS });
+    }
+}
+
 LOOP void gemm(const struct gg_gemm * g, float * block) {
+    enum { FEW_COLUMNS = 256 }; // a block of b stays in the second-level cache
+    const bool    by_panels    = !g->a_is_packed && !g->decode && g->a.k_step == sizeof(float) && g->n <= FEW_COLUMNS;
     const int64_t rows_at_once = g->a_is_packed && g->m <= 2 * BLOCK_ROWS ? g->m : BLOCK_ROWS;
     for (int64_t i = 0; i < g->m; i += rows_at_once) {
         const struct gg_gemm rows = gg_block_of(*g, (struct gg_span){ i, gg_min(g->m, i + rows_at_once) }, (struct gg_span){ 0, g->n });
         for (int64_t p = 0; p < g->k; p += BLOCK_K) {
             struct gg_gemm part = gg_terms_of(rows, (struct gg_span){ p, gg_min(g->k, p + BLOCK_K) });
             part.accumulate |= p > 0;
+            if (by_panels) {
+                multiply_panels(&part, block, p + BLOCK_K < g->k ? part.a.data + BLOCK_K * sizeof(float) : rows.a.data + rows.m * g->a.step);
+                continue;
+            }
             if (!g->a_is_packed) {
                 pack_block(&part, block);
             }
-            multiply_block(&part, block);
+            multiply_block(&part, block, (struct coming){ 0 });
         }
     }
 }
