@@ -140,6 +140,13 @@ func TestReductions(t *testing.T) {
 			s.one(fmt.Sprint(name, ne), 10*tight, func(m *maker) tensor { return op(m, m.f32(ne...)) })
 		}
 	}
+	s.one("Loss with a masked class", tight, func(m *maker) tensor {
+		logits, labels := m.holding(ggml.TypeF32, []float32{1, 2, float32(math.Inf(-1))}, 3), m.holding(ggml.TypeF32, []float32{0, 1, 0}, 3)
+		if m.reference { // ggml's own kernel gives NaN
+			logits, labels = m.View1D(logits, 2, 0), m.View1D(labels, 2, 0)
+		}
+		return m.CrossEntropyLoss(logits, labels)
+	})
 	s.sweep("Sum", tight, func(m *maker, x tensor) tensor { return m.Sum(m.Abs(x)) })
 	s.one("Sum of many", tight, func(m *maker) tensor { return m.Sum(m.Sqr(m.f32(1000, 700))) })
 	s.one("bias of images", 10*tight, func(m *maker) tensor { return m.RepeatBack(m.f32(28, 28, 8, 64), m.f32(1, 1, 8)) })

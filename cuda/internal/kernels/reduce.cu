@@ -156,7 +156,7 @@ KERNEL(cross_entropy) {
     const float  top = row_max(p, x), log_sum = logf(row_sum_exp(p, x, top));
 
     float loss = 0;
-    EACH_COLUMN(j) loss -= labels[j] * (x[j] - top - log_sum);
+    EACH_COLUMN(j) loss -= labels[j] == 0 ? 0 : labels[j] * (x[j] - top - log_sum); // a masked logit is -infinity
     loss = across_block<Sum>(loss);
     if (threadIdx.x == 0) {
         p.dst.flat()[blockIdx.x] = loss;
