@@ -83,23 +83,28 @@ func (c *Context) SaveModel(path string, model Layer, opts ...CheckpointOption) 
 	if err != nil {
 		return err
 	}
-	w := training.NewWriter(architecture, p.metadata)
+	w, err := p.encode()
+	if err != nil {
+		return err
+	}
+	return w.WriteFile(path)
+}
+
+func (p *checkpoint) encode() (w *gguf.Writer, err error) {
+	w = training.NewWriter(architecture, p.metadata)
 	if p.resumable {
 		saved := savedTraining{LearningRate: p.optimizer.LR(), Steps: p.optimizer.Steps(), Tensors: len(p.optimizer.State())}
 		for _, s := range p.schedulers {
 			saved.Schedulers = append(saved.Schedulers, s.steps)
 		}
-		if saved.Random, err = c.source.MarshalBinary(); err != nil {
-			return err
+		if saved.Random, err = p.c.source.MarshalBinary(); err != nil {
+			return nil, err
 		}
 		if err := training.SetJSON(w, keyTraining, saved); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	if err := training.AddTensors(w, p.tensors()); err != nil {
-		return err
-	}
-	return w.WriteFile(path)
+	return w, training.AddTensors(w, p.tensors())
 }
 
 // LoadModel sets a model, built like the saved one, from a file of
@@ -131,6 +136,14 @@ func (c *Context) decode(f *gguf.File, model Layer, opts []CheckpointOption) err
 	if err != nil {
 		return err
 	}
+	if err := p.read(f); err != nil {
+		return err
+	}
+	model.SetTraining(p.resumable)
+	return nil
+}
+
+func (p *checkpoint) read(f *gguf.File) (err error) {
 	if err := training.CheckFormat(f, architecture); err != nil {
 		return err
 	}
@@ -148,7 +161,6 @@ func (c *Context) decode(f *gguf.File, model Layer, opts []CheckpointOption) err
 		return err
 	}
 	training.ReadMetadata(f, p.metadata)
-	model.SetTraining(p.resumable)
 	return resume()
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/base/room"
+	"github.com/ggml/ggml/internal/training"
 )
 
 // DataLoader cuts a data set into batches.
@@ -14,6 +15,7 @@ type DataLoader struct {
 	x, y              columns
 	batchSize         int
 	inOrder, keepLast bool
+	team              *training.Team // that shares each batch, if any
 }
 
 // A LoaderOption configures [Context.DataLoader].
@@ -91,7 +93,8 @@ func (l *DataLoader) Epoch() iter.Seq2[*ggml.Tensor, *ggml.Tensor] {
 		for range l.NBatches() {
 			batch := order[:min(l.batchSize, len(order))]
 			order = order[len(batch):]
-			if !yield(l.x.gather(l.c, batch), l.y.gather(l.c, batch)) {
+			from, to := l.team.Share(len(batch), 1)
+			if !yield(l.x.gather(l.c, batch[from:to]), l.y.gather(l.c, batch[from:to])) {
 				return
 			}
 		}
@@ -125,6 +128,7 @@ func (d *columns) gather(c *Context, batch []int) *ggml.Tensor {
 		return c.GGML().Fail(err)
 	}
 	switch {
+	case len(batch) == 0:
 	case d.floats != nil:
 		return c.Tensor(pick(d.floats, d.samples(), batch), shape[:]...)
 	case d.ints != nil:

@@ -91,7 +91,7 @@ func each(ctx context.Context, p pass, f func(batch samples) error) error {
 		return err
 	}
 	for batch, err := range p {
-		if err = cmp.Or(ctx.Err(), err); err == nil && len(batch.rows) > 0 {
+		if err = cmp.Or(ctx.Err(), err); err == nil && batch.size() > 0 {
 			err = f(batch)
 		}
 		if err != nil {

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"context"
 	"math"
 
 	"github.com/ggml/ggml/internal/training"
@@ -38,7 +39,7 @@ func (n *network) forgetBest() {
 	n.best, n.run.Best, n.run.Restored = nil, 0, false
 }
 
-func (t *trainer) restoreBest() error {
+func (t *trainer) restoreBest(ctx context.Context) error {
 	if r := t.run; t.bestBy == nil || r.Restored || r.Best == 0 || r.Best == len(r.history) && r.Partial.Samples == 0 {
 		return nil
 	}
@@ -46,7 +47,7 @@ func (t *trainer) restoreBest() error {
 		return err
 	}
 	t.run.Restored = true
-	return t.save()
+	return t.save(ctx)
 }
 
 // restoreLast undoes restoreBest.

@@ -18,11 +18,20 @@ type samples struct {
 	weights weighting
 	rows    []int // the samples in use
 	first   int   // the number that the user knows row 0 by
+	part    *part // nil unless the samples are one rank's share of a batch
+}
+
+// size returns the number of samples in the batch, on all ranks together.
+func (s samples) size() int {
+	if s.part != nil {
+		return s.part.whole.samples
+	}
+	return len(s.rows)
 }
 
 // pick returns s with other rows in use.
 func (s samples) pick(rows []int) samples {
-	s.rows = rows
+	s.rows, s.part = rows, nil
 	return s
 }
 

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -82,7 +83,7 @@ func (t *trainer) readTally() error {
 
 // recoverFrom deals with a batch that has no finite loss, and returns the error that says what it did.
 // The data is at fault if the fallback's weights fail on it too.
-func (t *trainer) recoverFrom(batch samples) error {
+func (t *trainer) recoverFrom(ctx context.Context, batch samples) error {
 	if err := t.readTally(); err != nil {
 		return err
 	}
@@ -97,13 +98,18 @@ func (t *trainer) recoverFrom(batch samples) error {
 		return err
 	}
 	epoch := len(t.run.history) + 1
+	var blame error
+	if found {
+		blame = fmt.Errorf("epoch %d, sample %d: %w", epoch, sample, ErrDiverged)
+	}
+	blame = t.team.Agree(ctx, blame)
 	switch finite, err := t.allFinite(nil); {
 	case err != nil:
 		return err
 	case !finite:
 		return fmt.Errorf("the model's weights were not finite when Fit began: %w", ErrDiverged)
-	case found:
-		return fmt.Errorf("epoch %d, sample %d: %w", epoch, sample, ErrDiverged)
+	case blame != nil:
+		return blame
 	case t.optimizer.Steps() == t.fallback.steps:
 		return fmt.Errorf("epoch %d: %w", epoch, ErrDiverged)
 	}

@@ -60,29 +60,34 @@ func (m *Model) History() History {
 // [ErrDiverged]. After either, [Resume] continues from there.
 // It ports fit and ggml_fit.
 func (m *Model) Fit(ctx context.Context, x, y Data, opts ...FitOption) (History, error) {
-	t, err := m.newTrainer(ctx, opts)
+	return m.runFit(ctx, opts, func(t *trainer) (int, error) { return t.takeData(ctx, x, y) })
+}
+
+// takeData makes x and y what t trains on, and returns the number of training samples.
+func (t *trainer) takeData(ctx context.Context, x, y Data) (int, error) {
+	train, err := t.divide(ctx, x, y)
 	if err != nil {
-		return nil, err
-	}
-	train, err := t.divide(x, y)
-	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	size := t.size(trainingBatch)
 	if err := t.checkBatchStatistics(min(size, len(train.rows))); err != nil {
-		return nil, err
+		return 0, err
 	}
-	t.inputs = func() pass { return train.cut(max(size, inferenceBatch), false) }
+	t.inputs = func() pass { return t.shareOf(train, 1).cut(max(size, inferenceBatch), false) }
 	t.rest = func() pass {
 		order := slices.Clone(train.rows)
 		if !t.inOrder {
 			random := rand.New(rand.NewPCG(t.settings.Seed, t.run.Shuffles))
 			random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 		}
-		// The statistics of a few left-over samples would spoil the running ones.
-		return train.pick(order[t.run.Partial.Samples:]).cut(size, slices.ContainsFunc(t.units, unit.tracksBatches))
+		rest := train.pick(order[t.run.Partial.Samples:])
+		if slices.ContainsFunc(t.units, unit.tracksBatches) {
+			// The statistics of a few left-over samples would spoil the running ones, and one sample has none.
+			return t.inShares(ctx, rest.cut(size, true), 2)
+		}
+		return t.inShares(ctx, rest.cut(size, false), 1)
 	}
-	return t.start(ctx, len(train.rows))
+	return len(train.rows), nil
 }
 
 // FitBatches is [Model.Fit] for data that does not fit in memory. It calls batches
@@ -91,25 +96,25 @@ func (m *Model) Fit(ctx context.Context, x, y Data, opts ...FitOption) (History,
 // The order is the iterator's own, so shuffle there. If it depends only on the
 // epoch, [Resume] is exact: it passes over the samples that have been trained on.
 func (m *Model) FitBatches(ctx context.Context, batches func(epoch int) iter.Seq2[Batch, error], opts ...FitOption) (History, error) {
-	t, err := m.newTrainer(ctx, opts)
-	if err != nil {
-		return nil, err
-	}
+	return m.runFit(ctx, opts, func(t *trainer) (int, error) { return 0, t.takeBatches(ctx, batches) })
+}
+
+// takeBatches makes an iterator what t trains on.
+func (t *trainer) takeBatches(ctx context.Context, batches func(epoch int) iter.Seq2[Batch, error]) error {
 	t.require(batches != nil, "FitBatches needs a function")
 	t.require(t.split == 0, "an iterator has no tail to hold out: use ValidationData or ValidationBatches")
 	t.require(!t.inOrder, "an iterator is never shuffled, so it takes no NoShuffle")
-	if err := cmp.Or(t.err, t.checkForIterator()); err != nil {
-		return nil, err
+	t.inputs = func() pass {
+		return t.ownBatches(batches(len(t.run.history)+1), func(b Batch, first int) (samples, error) { return t.bindInputs(b.X, first) })
 	}
-	t.inputs = func() pass { return t.streamInputs(batches(len(t.run.history) + 1)) }
 	t.rest = func() pass {
-		return skip(t.streamWithTargets(batches(len(t.run.history)+1), t.fitSettings.weights.classes), t.run.Partial.Samples)
+		return t.streamed(ctx, batches(len(t.run.history)+1), t.fitSettings.weights.classes, t.run.Partial.Samples)
 	}
-	return t.start(ctx, 0)
+	return cmp.Or(t.err, t.checkForIterator())
 }
 
 // divide returns the training samples, and holds out those of ValidationSplit.
-func (t *trainer) divide(x, y Data) (samples, error) {
+func (t *trainer) divide(ctx context.Context, x, y Data) (samples, error) {
 	all, err := t.bind(x, y, t.fitSettings.weights, 0)
 	if err != nil || t.split == 0 {
 		return all, err
@@ -120,11 +125,13 @@ func (t *trainer) divide(x, y Data) (samples, error) {
 	}
 	held := all.pick(all.rows[kept:])
 	held.weights.classes = nil
-	t.holdOut(held)
+	t.holdOut(ctx, held)
 	return all.pick(all.rows[:kept]), nil
 }
 
-func (t *trainer) holdOut(s samples) { t.held = s.cut(max(t.size(0), inferenceBatch), false) }
+func (t *trainer) holdOut(ctx context.Context, s samples) {
+	t.held, t.heldCount = t.inShares(ctx, s.cut(max(t.size(0), inferenceBatch*t.team.Size()), false), 1), len(s.rows)
+}
 
 // checkBatchStatistics refuses batches in which a BatchNorm would see one value of each feature.
 func (t *trainer) checkBatchStatistics(size int) error {
@@ -136,7 +143,44 @@ func (t *trainer) checkBatchStatistics(size int) error {
 	return nil
 }
 
-func (m *Model) newTrainer(ctx context.Context, opts []FitOption) (*trainer, error) {
+// runFit is Fit for the data that take gives a trainer. That returns the number of training samples, or 0 for an iterator.
+func (m *Model) runFit(ctx context.Context, opts []FitOption, take func(*trainer) (int, error)) (History, error) {
+	f := fitSettings{epochs: 1}
+	for _, opt := range opts {
+		if opt != nil {
+			opt.applyToFit(&f)
+		}
+	}
+	if f.team.Rank() != 0 {
+		f.checkpoint, f.resume, f.onBatch = "", false, nil
+	}
+	t, err := m.newTrainer(ctx, f)
+	var count int
+	if err == nil {
+		count, err = take(t)
+	}
+	if err == nil {
+		err = t.begin(ctx, count)
+	}
+	if ctx != nil {
+		err = f.team.Conclude(ctx, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	err = t.fit(ctx)
+	stopped := err != nil && errors.Is(err, ctx.Err())
+	if t.team != nil { // another rank's context may have ended
+		stopped = errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+	}
+	if stopped {
+		err = cmp.Or(t.save(ctx), err)
+	}
+	return slices.Clone(t.run.history), err
+}
+
+func (m *Model) newTrainer(ctx context.Context, f fitSettings) (*trainer, error) {
 	n, err := m.compiled()
 	if err != nil {
 		return nil, err
@@ -144,12 +188,7 @@ func (m *Model) newTrainer(ctx context.Context, opts []FitOption) (*trainer, err
 	if len(n.trainable(m)) == 0 {
 		return nil, errNothingToTrain
 	}
-	t := &trainer{network: n, fitSettings: fitSettings{epochs: 1}, model: m}
-	for _, opt := range opts {
-		if opt != nil {
-			opt.applyToFit(&t.fitSettings)
-		}
-	}
+	t := &trainer{network: n, fitSettings: f, model: m}
 	validates := t.validation != nil || t.validationBatches != nil
 	t.require(t.split == 0 || !validates, "give ValidationSplit or ValidationData, not both")
 	for _, w := range t.watches {
@@ -165,38 +204,38 @@ func (m *Model) newTrainer(ctx context.Context, opts []FitOption) (*trainer, err
 		}
 	}
 	if t.validationBatches != nil {
-		t.held = n.streamWithTargets(t.validationBatches, nil)
+		t.held = t.streamed(ctx, t.validationBatches, nil, 0)
 	} else if t.validation != nil {
 		held, err := n.bind(t.validation[0], t.validation[1], weighting{}, 0)
 		if err != nil {
 			return nil, fmt.Errorf("validation data: %w", err)
 		}
-		t.holdOut(held)
+		t.holdOut(ctx, held)
 	}
 	return t, nil
 }
 
-// start begins or resumes a run over the given number of samples, which is 0 for an iterator, and takes it to its end.
-func (t *trainer) start(ctx context.Context, count int) (History, error) {
+// begin starts or resumes a run over the given number of samples, which is 0 for an iterator.
+func (t *trainer) begin(ctx context.Context, count int) error {
+	if t.team != nil {
+		if err := t.team.Compare(ctx, t.facts(count)); err != nil {
+			return err
+		}
+	}
 	streamed := count == 0
 	switch r := t.run; {
 	case !t.resume:
 		t.forgetBest()
 		t.run, t.unresumable = run{Shuffles: r.Shuffles}, nil
 	case t.unresumable != nil:
-		return nil, t.unresumable
+		return t.unresumable
 	case r.Partial.Samples > 0 && r.Streamed != streamed:
-		return nil, fault.New(ggml.ErrUnsupported, "an epoch cannot begin in one of Fit and FitBatches and end in the other")
+		return fault.New(ggml.ErrUnsupported, "an epoch cannot begin in one of Fit and FitBatches and end in the other")
 	case !streamed && !r.Streamed && r.Samples != 0 && r.Samples != count:
-		return nil, fault.New(ggml.ErrShape, "the run to resume trained on %d samples, not %d", r.Samples, count)
+		return fault.New(ggml.ErrShape, "the run to resume trained on %d samples, not %d", r.Samples, count)
 	}
 	if t.run.Streamed = streamed; !streamed {
 		t.run.Samples = count
 	}
-
-	err := t.fit(ctx)
-	if err != nil && errors.Is(err, ctx.Err()) {
-		err = cmp.Or(t.save(), err)
-	}
-	return slices.Clone(t.run.history), err
+	return t.takeStateOfFirst(ctx)
 }

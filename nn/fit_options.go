@@ -2,11 +2,11 @@ package nn
 
 import (
 	"context"
-	"errors"
 	"iter"
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/training"
 )
 
 const (
@@ -100,6 +100,7 @@ type fitSettings struct {
 	validation        *[2]Data
 	validationBatches iter.Seq2[Batch, error]
 	checkpoint        string
+	team              *training.Team // nil for one process
 
 	onBatch   []func(Progress)
 	onEpoch   []func(Epoch) error
@@ -181,7 +182,7 @@ func OnBatch(report func(Progress)) FitOption {
 }
 
 // ErrStop is what an [OnEpoch] function returns to end a run without an error.
-var ErrStop = errors.New("training stopped")
+var ErrStop = training.ErrStop
 
 // OnEpoch calls report after each epoch. An error from it ends the run, and Fit returns it unless it is [ErrStop].
 func OnEpoch(report func(Epoch) error) FitOption {

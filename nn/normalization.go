@@ -11,6 +11,7 @@ import (
 	"github.com/ggml/ggml/ag"
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/base/room"
+	"github.com/ggml/ggml/internal/training"
 )
 
 // Normalization gives each feature or channel mean 0 and variance 1, so that a
@@ -58,18 +59,18 @@ func (m *Model) Adapt(ctx context.Context, x Data) error {
 	if err != nil {
 		return err
 	}
-	return n.adapt(ctx, func() pass { return s.cut(inferenceBatch, false) }, true)
+	return n.adapt(ctx, nil, func() pass { return s.cut(inferenceBatch, false) }, true)
 }
 
 // adapt makes a pass over data for each Normalization that has not learnt yet, or with again for all.
-func (n *network) adapt(ctx context.Context, data func() pass, again bool) error {
+func (n *network) adapt(ctx context.Context, team *training.Team, data func() pass, again bool) error {
 	for i, l := range n.layers {
 		if l.Kind != kindNormalization {
 			continue
 		}
 		count, err := n.c.Item(n.units[i].statistics[normCount].Tensor)
 		if err == nil && (count == 0 || again) {
-			err = n.adaptLayer(ctx, i, data())
+			err = n.adaptLayer(ctx, team, i, data())
 		}
 		if err != nil {
 			return err
@@ -81,7 +82,7 @@ func (n *network) adapt(ctx context.Context, data func() pass, again bool) error
 // moments is the running mean of a feature, and its sum of squared deviations, by Welford's method.
 type moments struct{ mean, squares float64 }
 
-func (n *network) adaptLayer(ctx context.Context, layer int, data pass) error {
+func (n *network) adaptLayer(ctx context.Context, team *training.Team, layer int, data pass) error {
 	features, err := room.Make[moments](n.layers[layer].in.last())
 	if err != nil {
 		return err
@@ -102,6 +103,9 @@ func (n *network) adaptLayer(ctx context.Context, layer int, data pass) error {
 		}
 		return nil
 	})
+	if err == nil {
+		count, err = poolMoments(ctx, team, features, count)
+	}
 	if err != nil || count == 0 {
 		return cmp.Or(err, errNoBatches)
 	}

@@ -31,11 +31,21 @@ type headCounts struct {
 
 const noAnswer = -1
 
-func (h head) measure(c *ag.Context, out signal, y column, rows []int, w weighting) (*result, error) {
-	r := &result{head: h, headCounts: headCounts{terms: len(rows)}, c: c, out: out, y: y, rows: rows}
+// ask returns the part of a result that the targets alone decide.
+func (h head) ask(y column, rows []int) *result {
+	r := &result{head: h, headCounts: headCounts{terms: len(rows)}, y: y, rows: rows}
 	if h.classifies(y) {
 		r.findAnswers()
 	}
+	if h.crossEntropy() {
+		r.terms = r.answers
+	}
+	return r
+}
+
+func (h head) measure(c *ag.Context, out signal, y column, rows []int, w weighting) (*result, error) {
+	r := h.ask(y, rows)
+	r.c, r.out = c, out
 	var err error
 	if h.crossEntropy() {
 		r.loss, err = r.crossEntropyLoss(w)
@@ -114,7 +124,6 @@ func (r *result) crossEntropyLoss(w weighting) (*ggml.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.terms = r.answers
 	classes, perAnswer := r.classes(), float32(len(r.wanted))/float32(max(r.answers, 1))
 	for i := range r.wanted {
 		if weight := r.weightOf(i, w) * perAnswer; weight != 1 {

@@ -60,6 +60,7 @@ type tally struct {
 
 	// The batch under way.
 	staged  counts
+	part    *part // if that batch is a rank's share
 	probes  []probe
 	numbers []float32 // once verify has read them
 
@@ -95,8 +96,13 @@ func (t *tally) free() {
 }
 
 // stage builds the loss of a batch and its numbers, which count only after verify and commit.
+// The losses of the ranks' shares add up to that of the whole, and an empty share has none.
 func (t *tally) stage(batch samples) (*ggml.Tensor, error) {
 	n, c := t.n, t.n.c
+	if t.part = batch.part; len(batch.rows) == 0 {
+		t.staged, t.probes = n.count(batch), nil
+		return nil, nil
+	}
 	outputs, err := n.forward(batch.inputs(c))
 	if err != nil {
 		return nil, err
@@ -107,8 +113,12 @@ func (t *tally) stage(batch samples) (*ggml.Tensor, error) {
 		if results[i], err = h.measure(c, outputs[i], batch.y[i], batch.rows, batch.weights); err != nil {
 			return nil, h.blame(err)
 		}
-		if t.staged.heads[i], losses[i] = results[i].headCounts, results[i].loss; h.weight != 1 {
-			losses[i] = c.Scale(losses[i], h.weight)
+		weight := h.weight
+		if t.part != nil {
+			weight *= fraction(results[i].terms, t.part.whole.heads[i].terms)
+		}
+		if t.staged.heads[i], losses[i] = results[i].headCounts, results[i].loss; weight != 1 {
+			losses[i] = c.Scale(losses[i], weight)
 		}
 	}
 	loss := combine(losses, c.Add)
@@ -149,6 +159,11 @@ func (t *tally) verify() error {
 			values[0] = p.reduce(values)
 		}
 		t.numbers = append(t.numbers, values[0])
+	}
+	if t.part != nil {
+		if err := t.sumShares(); err != nil {
+			return err
+		}
 	}
 	if !fit.Finite(float64(t.numbers[0])) {
 		return ErrDiverged

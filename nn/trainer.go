@@ -24,6 +24,9 @@ type trainer struct {
 	inputs func() pass // the training data, for layers to adapt to
 	held   pass        // nil without validation
 
+	heldCount int               // the samples of held, unless it is an iterator
+	exchange  training.Exchange // of a team
+
 	state    *training.Snapshot // of what a forward pass changes
 	fallback fallback
 }
@@ -33,12 +36,14 @@ func (t *trainer) finished() bool {
 }
 
 func (t *trainer) fit(ctx context.Context) error {
+	var err error
 	if !t.finished() {
-		if err := t.train(ctx); err != nil && !errors.Is(err, ErrStop) {
-			return err
-		}
+		err = t.train(ctx)
 	}
-	return t.restoreBest()
+	if err := t.team.Conclude(ctx, err); err != nil && !errors.Is(err, ErrStop) {
+		return err
+	}
+	return t.team.Conclude(ctx, t.restoreBest(ctx))
 }
 
 // train runs epochs until the run is finished. However it ends, it leaves finite weights.
@@ -46,11 +51,12 @@ func (t *trainer) train(ctx context.Context) error {
 	if err := t.restoreLast(); err != nil {
 		return err
 	}
-	if err := t.adapt(ctx, t.inputs, false); err != nil {
+	if err := t.adapt(ctx, t.team, t.inputs, false); err != nil {
 		return err
 	}
 	g := t.c.GGML()
-	t.tally = t.newTally(&t.run.Partial, t.defersReading)
+	t.tally = t.newTally(&t.run.Partial, t.defersReading && t.team == nil)
+	t.exchange = training.Exchange{Team: t.team, Context: g, State: t.batchStatistics()}
 	t.state = training.NewSnapshot(g, t.batchStatistics())
 	t.fallback = fallback{weights: training.NewSnapshot(g, t.allWeights()), loss: math.Inf(1)}
 	defer func(sums *tally) {
@@ -91,13 +97,24 @@ func (t *trainer) epoch(ctx context.Context) error {
 	}
 	e.Train, e.Duration = t.metrics(t.run.Partial), t.run.Elapsed
 	if t.held != nil {
-		if e.Validation, err = t.evaluate(ctx, t.held, t.recoverFrom); err != nil {
+		explain := func(batch samples) error { return t.recoverFrom(ctx, batch) }
+		if e.Validation, err = t.evaluate(ctx, t.held, explain); err != nil {
 			return cmp.Or(ctx.Err(), fmt.Errorf("validation data: %w", err))
 		}
 	}
-	if err := t.record(e); err != nil {
+	if err := t.team.Agree(ctx, nil); err != nil {
 		return err
 	}
+	if err := t.record(ctx, e); err != nil {
+		return err
+	}
+	if err := t.team.OnFirst(ctx, func() error { return t.report(e) }); err != nil {
+		return err
+	}
+	return t.followFirst(ctx)
+}
+
+func (t *trainer) report(e Epoch) error {
 	for _, report := range t.onEpoch {
 		if err := report(e); err != nil {
 			return err
@@ -107,9 +124,9 @@ func (t *trainer) epoch(ctx context.Context) error {
 }
 
 // record ends an epoch. The weights that it keeps or saves are finite.
-func (t *trainer) record(e Epoch) error {
+func (t *trainer) record(ctx context.Context, e Epoch) error {
 	isBest := t.isBest(e)
-	if isBest || t.checkpoint != "" {
+	if isBest || t.checkpoint != "" || t.team != nil {
 		if err := t.checkSound(); err != nil {
 			return err
 		}
@@ -123,25 +140,27 @@ func (t *trainer) record(e Epoch) error {
 	}
 	r.Shuffles, r.Samples, r.history = r.Shuffles+1, r.Partial.Samples, append(r.history, e)
 	r.Partial, r.Elapsed = totals{}, 0
-	return t.save()
+	return t.save(ctx)
 }
 
-func (t *trainer) save() error {
-	if t.checkpoint == "" {
-		return nil
-	}
-	return t.model.SaveModel(t.checkpoint)
+func (t *trainer) save(ctx context.Context) error {
+	return t.team.OnFirst(ctx, func() error {
+		if t.checkpoint == "" {
+			return nil
+		}
+		return t.model.SaveModel(t.checkpoint)
+	})
 }
 
 func (t *trainer) trainRest(ctx context.Context, epoch int) error {
 	err := each(ctx, t.rest(), func(batch samples) error {
 		first := t.run.Partial.Samples == 0
-		err := t.step(batch)
+		err := t.step(ctx, batch)
 		if err == nil && first && len(t.onBatch) > 0 { // so that Progress has a loss
 			err = t.tally.read()
 		}
 		if errors.Is(err, ErrDiverged) {
-			return t.recoverFrom(batch)
+			return t.recoverFrom(ctx, batch)
 		}
 		if err == nil {
 			err = t.advanceFallback()
@@ -161,21 +180,26 @@ func (t *trainer) trainRest(ctx context.Context, epoch int) error {
 }
 
 // step updates the weights from one batch and counts it, or changes nothing.
-func (t *trainer) step(batch samples) error {
-	step := training.Step{
-		Context: t.c.GGML(), Optimizer: t.optimizer, Params: t.trainable(t.model), State: t.state, MaxNorm: t.settings.ClipNorm,
-		Exchange: func(grads ggml.Gradients, failure error) (ggml.Gradients, error) {
-			if failure != nil {
-				return nil, failure
+func (t *trainer) step(ctx context.Context, batch samples) error {
+	step := training.Step{Context: t.c.GGML(), Optimizer: t.optimizer, Params: t.trainable(t.model), State: t.state, MaxNorm: t.settings.ClipNorm}
+	step.Exchange = func(grads ggml.Gradients, failure error) (ggml.Gradients, error) {
+		if failure != nil {
+			return nil, failure
+		}
+		if batch.part != nil { // the gradients travel with the batch's numbers
+			batch.part.sum = func(numbers []float32) (err error) {
+				grads, err = t.exchange.Sum(ctx, step.Params, grads, numbers, nil)
+				return err
 			}
-			return grads, t.tally.verify()
-		},
+		}
+		err := t.tally.verify()
+		return grads, err
 	}
 	if len(step.Params) == 0 {
 		return errNothingToTrain
 	}
 	err := step.Run(func() (*ggml.Tensor, error) {
-		t.c.SetSeed(t.settings.Seed + 1 + uint64(t.optimizer.Steps()))
+		t.c.SetSeed(t.team.Seed(t.settings.Seed + 1 + uint64(t.optimizer.Steps())))
 		t.setTraining(true)
 		defer t.setTraining(false)
 		return t.tally.stage(batch)

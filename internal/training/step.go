@@ -29,7 +29,8 @@ type Step struct {
 }
 
 // Run takes the step for the loss that forward builds. If it fails, or forward
-// panics, the parameters, the state and the optimizer are as they were.
+// panics, the parameters, the state and the optimizer are as they were. A replica
+// that has no samples gives no loss, and takes its gradients from the exchange.
 func (s *Step) Run(forward func() (*ggml.Tensor, error)) (err error) {
 	err = s.State.mark()
 	marked, taken := err == nil, false
@@ -46,7 +47,7 @@ func (s *Step) Run(forward func() (*ggml.Tensor, error)) (err error) {
 	if err == nil {
 		loss, err = forward()
 	}
-	if err == nil {
+	if err == nil && loss != nil {
 		grads, err = Gradients(loss, s.Params)
 	}
 	if s.Exchange != nil {
