@@ -39,9 +39,22 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetOut(out)
 	root.SetErr(stderr)
 	err := root.ExecuteContext(ctx)
-	switch err = cmp.Or(err, out.err); {
+	return report(cmp.Or(err, out.err), stderr)
+}
+
+// exitStatus is the error of a command that has reported its failure itself.
+type exitStatus int //nolint:errname // it is named for what main does with it
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
+// report prints an error, and returns the exit status for it.
+func report(err error, stderr io.Writer) int {
+	var reported exitStatus
+	switch {
 	case err == nil:
 		return 0
+	case errors.As(err, &reported):
+		return int(reported)
 	case errors.Is(err, context.Canceled):
 		fmt.Fprintln(stderr, "ggml: interrupted")
 		return statusInterrupted

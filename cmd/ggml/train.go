@@ -15,6 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ggml/ggml/internal/demo/classifier"
+	"github.com/ggml/ggml/internal/training"
+	"github.com/ggml/ggml/mpi"
 	"github.com/ggml/ggml/nn"
 )
 
@@ -30,6 +32,10 @@ type trainJob struct {
 	epochs, batchSize   int
 	seed                uint64
 	table               tableFlags
+	mpi                 bool
+
+	world *mpi.World     // nil without --mpi
+	team  *training.Team // of world
 
 	given          func(flag string) bool
 	stdout, stderr io.Writer
@@ -50,10 +56,14 @@ stops after the current batch; with --out, --resume carries on from there.`,
 		Example: `  ggml train
   ggml train --data penguins.csv --target species --out model.gguf
   ggml train --data fashion-mnist --model cnn --out cnn.gguf --plot curves.png
-  ggml train --data fashion-mnist --resume cnn.gguf --epochs 10`,
+  ggml train --data fashion-mnist --resume cnn.gguf --epochs 10
+  mpiexec -n 4 ggml train --mpi --data fashion-mnist --model cnn --out cnn.gguf`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			job.given, job.stdout, job.stderr = cmd.Flags().Changed, cmd.OutOrStdout(), cmd.ErrOrStderr()
+			if job.mpi {
+				return job.runOnRanks(cmd.Context())
+			}
 			return job.run(cmd.Context())
 		},
 	}
@@ -68,6 +78,7 @@ stops after the current batch; with --out, --resume carries on from there.`,
 	flags.StringVar(&job.out, "out", "", "save the model to this GGUF `file` after each epoch, and on Ctrl-C")
 	flags.StringVar(&job.resume, "resume", "", "continue from this `file`, and save to it unless --out names another")
 	flags.StringVar(&job.plot, "plot", "", "draw the loss and accuracy curves in this .png, .svg or .pdf `file`")
+	flags.BoolVar(&job.mpi, "mpi", false, "train as one of the ranks that mpiexec or srun started, which share each batch")
 	job.table.register(flags)
 	return cmd
 }
@@ -99,6 +110,9 @@ func (j *trainJob) complete() error {
 		return errors.New("--epochs and --batch-size must be at least 1")
 	}
 	j.out = cmp.Or(j.out, j.resume)
+	if j.team.Rank() != 0 { // the first alone writes files
+		j.out, j.plot = "", ""
+	}
 	if j.plot != "" {
 		if _, err := newCanvas(j.plot); err != nil {
 			return err
@@ -132,7 +146,10 @@ type figure struct {
 var accuracy = figure{"accuracy", func(m nn.Metrics) float64 { return m.Accuracy }, func(v float64) string { return fmt.Sprintf("%.3f", v) }}
 
 // fit calls train with the options that save the model and report on it, with a line for every so many epochs, and plots the history.
-func (j *trainJob) fit(model *nn.Model, shown figure, samples, every int, train func(...nn.FitOption) (nn.History, error)) error {
+func (j *trainJob) fit(ctx context.Context, model *nn.Model, shown figure, samples, every int, train func(...nn.FitOption) (nn.History, error)) error {
+	if err := j.team.Agree(ctx, nil); err != nil { // another rank may have failed to get this far
+		return err
+	}
 	if j.resume != "" {
 		fmt.Fprintf(j.stdout, "resuming with %d of %d epochs done\n", len(model.History()), j.epochs)
 	}
@@ -143,7 +160,7 @@ func (j *trainJob) fit(model *nn.Model, shown figure, samples, every int, train 
 			bar = nil
 		}
 	}
-	history, err := train(nn.Checkpoint(j.out),
+	history, err := train(nn.Checkpoint(j.out), j.distributed(),
 		nn.OnBatch(func(p nn.Progress) {
 			if bar == nil {
 				bar = newProgress(j.stderr, fmt.Sprintf("epoch %d/%d", p.Epoch, p.Epochs), samples)

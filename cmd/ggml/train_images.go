@@ -21,7 +21,7 @@ func (j *trainJob) trainOnImages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	model, err := j.openModel(data)
+	model, err := j.openModel(ctx, data)
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func (j *trainJob) trainOnImages(ctx context.Context) error {
 	}
 	fmt.Fprintf(j.stdout, "training on %s: %d images of %d x %d in %d classes, and %d more to test\n",
 		model.Device().Name(), data.Train.Len(), data.Train.Width, data.Train.Height, data.Classes(), data.Test.Len())
-	err = j.fit(model, accuracy, data.Train.Len(), 1, func(opts ...nn.FitOption) (nn.History, error) {
+	err = j.fit(ctx, model, accuracy, data.Train.Len(), 1, func(opts ...nn.FitOption) (nn.History, error) {
 		return model.Fit(ctx, nn.Values(data.Train.Pixels), nn.Labels(data.Train.Labels), append(opts,
 			nn.Epochs(j.epochs), nn.BatchSize(j.batchSize), nn.Resume(),
 			nn.ValidationData(nn.Values(data.Test.Pixels), nn.Labels(data.Test.Labels)))...)
@@ -43,7 +43,7 @@ func (j *trainJob) trainOnImages(ctx context.Context) error {
 	return reportAccuracy(ctx, j.stdout, model, data.Test)
 }
 
-func (j *trainJob) openModel(data *dataset.Dataset) (*nn.Model, error) {
+func (j *trainJob) openModel(ctx context.Context, data *dataset.Dataset) (*nn.Model, error) {
 	fresh, err := classifier.New(j.model, data.Train.Width, data.Train.Height, data.Classes())
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func (j *trainJob) openModel(data *dataset.Dataset) (*nn.Model, error) {
 		return fresh, fresh.Compile(opts...)
 	}
 
-	saved, err := nn.LoadModel(j.resume, opts...)
+	saved, err := j.loadResumed(ctx, opts...)
 	if err != nil {
 		return nil, err
 	}

@@ -98,7 +98,7 @@ func (j *trainJob) trainOnTable(ctx context.Context) error {
 		shown = figure{"rmse", func(m nn.Metrics) float64 { return model.RMSE(m.Loss) }, func(v float64) string { return inUnitOf(model.Target, v) }}
 	}
 	const mostLines = 20
-	err = j.fit(model.Network, shown, len(data.Train), (j.epochs-1)/mostLines+1, func(opts ...nn.FitOption) (nn.History, error) {
+	err = j.fit(ctx, model.Network, shown, len(data.Train), (j.epochs-1)/mostLines+1, func(opts ...nn.FitOption) (nn.History, error) {
 		return model.Fit(ctx, data, opts...)
 	})
 	if err != nil {
@@ -133,7 +133,7 @@ func (j *trainJob) newTableModel(ctx context.Context, opts tabular.Options) (*ta
 }
 
 func (j *trainJob) savedTableModel(ctx context.Context, opts tabular.Options) (model *tabular.Model, data *tabular.Data, err error) {
-	network, err := nn.LoadModel(j.resume, nn.Device(j.device))
+	network, err := j.loadResumed(ctx, nn.Device(j.device))
 	if err != nil {
 		return nil, nil, err
 	}

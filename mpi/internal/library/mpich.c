@@ -1,0 +1,3 @@
+#include "mpich.h"
+#define BINDING gg_mpich
+#include "binding.h"

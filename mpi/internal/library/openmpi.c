@@ -1,0 +1,3 @@
+#include "openmpi.h"
+#define BINDING gg_open_mpi
+#include "binding.h"
