@@ -104,6 +104,10 @@ func cases() []benchCase {
 		{name: "step/dynamic", title: "Training step, dynamic context", peers: all, tolerance: exact, setup: dynamicStep, bare: bareStep},
 		{name: "epoch/mlp", title: "MLP epoch, 60,000 images", peers: []string{native, oursNative, torch}, tolerance: trained, setup: epoch("mlp", 60_000), data: imagesFolder},
 		{name: "epoch/cnn", title: "CNN epoch, 6,400 images", peers: torchAlone, tolerance: trained, setup: epoch("cnn", 6_400), data: imagesFolder},
+		{
+			name: "ranks/cnn", title: "CNN epoch, 6,400 images, on two MPI ranks of one thread", peers: torchAlone, tolerance: trained,
+			setup: twoRanks, data: launcherAndImages,
+		},
 		{name: "gcn", title: "GCN on Cora, 200 epochs", peers: all, tolerance: trained, setup: gcn, data: coraFolder},
 
 		{name: "spmm/uniform", title: "SpMM, uniform", peers: torchAlone, tolerance: exact, setup: spmm{nodes: 100_000}.setup, work: spmmTraffic(100_000)},

@@ -7,7 +7,10 @@ and the worker keeps the fastest.
 import argparse
 import gzip
 import json
+import os
+import shutil
 import sys
+import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -19,7 +22,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta|The default value for `spmatrix`")
+warnings.filterwarnings("ignore", "This process .* is multi-threaded|Sparse CSR tensor support is in beta|The default value for `spmatrix`")
 
 
 def uniform(stream, n):
@@ -171,7 +174,9 @@ def initialise_as_nn_does(layer):
         nn.init.zeros_(layer.bias)
 
 
-def epoch(args, new_model, count, layouts):
+def epoch(args, new_model, count, layouts, rank=None):
+    """With a rank, this is one of two processes that share each batch."""
+
     def read(name, header):
         return torch.from_numpy(np.frombuffer(gzip.open(args.images / name).read(), np.uint8, offset=header).copy())
 
@@ -181,19 +186,48 @@ def epoch(args, new_model, count, layouts):
     def way(layout):
         def run():
             model = new_model().apply(initialise_as_nn_does).to(memory_format=layout)
+            batches = torch.randperm(count, generator=torch.Generator().manual_seed(1)).split(128)
+            if rank is not None:
+                model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+                batches = [batch.chunk(2)[rank] for batch in batches]
             optimizer = torch.optim.Adam(model.parameters(), lr=1e-3, fused=True)
             total = torch.zeros(())
-            for batch in torch.randperm(count).split(128):
+            for batch in batches:
                 optimizer.zero_grad()
                 loss = F.cross_entropy(model(images[batch]), labels[batch])
                 loss.backward()
                 optimizer.step()
                 total += loss.detach() * len(batch)
-            return [total / count]
+            return [total / sum(map(len, batches))]
 
         return run
 
     return [way(layout) for layout in layouts]
+
+
+def epoch_on_two_ranks(args):
+    """DistributedDataParallel on Gloo. The second rank is a child, which runs each way that the first does."""
+    torch.set_num_threads(1)
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+    folder = tempfile.mkdtemp()
+    told, tell = os.pipe()
+    rank = int(os.fork() == 0)
+    sys.stdout = os.fdopen(os.dup(1), "w")  # Gloo's greeting must not pass for a reply
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    torch.distributed.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
+    ways = epoch(args, cnn, 6_400, [torch.contiguous_format, torch.channels_last], rank)
+    if rank == 1:
+        os.close(tell)
+        while number := os.read(told, 1):
+            ways[number[0]]()
+        shutil.rmtree(folder)
+        os._exit(0)
+
+    def on_both(number):
+        os.write(tell, bytes([number]))
+        return ways[number]()
+
+    return [lambda number=number: on_both(number) for number in range(len(ways))]
 
 
 class LastState(nn.Module):
@@ -284,6 +318,7 @@ CASES = {
     "spmm/power-grad": lambda _: spmm_with_gradients(100_000, power=True),
     "large/spmm": lambda _: spmm(1_000_000),
     "gcn": gcn,
+    "ranks/cnn": epoch_on_two_ranks,
     "epoch/mlp": lambda args: epoch(args, mlp, 60_000, [torch.contiguous_format]),
     "epoch/cnn": lambda args: epoch(args, cnn, 6_400, [torch.contiguous_format, torch.channels_last]),
 }

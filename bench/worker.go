@@ -67,6 +67,9 @@ type reply struct {
 // serve sets up one case and times it on request until the input ends.
 func serve(e engine, name string, in inputs, requests io.Reader, out io.Writer) (err error) {
 	runtime.GOMAXPROCS(in.threads)
+	if e == asRank {
+		return serveRank(name, in, out)
+	}
 	if name == sweepName {
 		return serveSweep(e, in, requests, out)
 	}
