@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/training"
@@ -21,7 +22,7 @@ var ErrDiverged = training.ErrDiverged
 type fallback struct {
 	weights *training.Snapshot
 	steps   int     // the optimizer's, when they were taken
-	loss    float64 // of the batches before that
+	loss    float64 // that the next batches must beat; +Inf until the first has been read
 	batches int     // since the loss was last looked at
 }
 
@@ -33,13 +34,18 @@ func (t *trainer) takeFallback() error {
 // advanceFallback counts a batch, and now and then moves the fallback up to the present weights.
 func (t *trainer) advanceFallback() error {
 	f := &t.fallback
-	if f.batches++; f.batches < readEvery {
+	first := math.IsInf(f.loss, 1)
+	if f.batches++; !first && f.batches < readEvery {
 		return nil
 	}
 	if err := t.readTally(); err != nil {
 		return err
 	}
 	loss := t.tally.recent.mean()
+	if first { // a loss far above that of the first batch has exploded, though it is finite
+		f.loss = loss + 10*(math.Abs(loss)+1)
+		return nil
+	}
 	f.batches, t.tally.recent = 0, ratio{}
 	if loss >= f.loss {
 		return nil

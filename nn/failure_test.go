@@ -174,16 +174,19 @@ func TestAModelTrainsAgainAfterDiverging(t *testing.T) {
 	x, y := nn.Values(xs), nn.Values(ys)
 	bothWays(t, func(t *testing.T, ready func(*nn.Model) *nn.Model) {
 		late := nn.Schedule(func(_ float64, past nn.History) float64 { return 0.05 + 50*float64(len(past)/70) })
+		// One leap, then 99 steps that stay where it landed, and then the end.
+		climb := nn.Schedule(func(_ float64, past nn.History) float64 { return map[int]float64{0: 1e3, 100: 1e3}[len(past)] })
 		for name, c := range map[string]struct {
 			rate float64
 			opts []nn.FitOption
 			loss float64 // at most, right afterwards
 		}{
-			"slowly":           {3, []nn.FitOption{nn.Epochs(200)}, 10},
-			"at once":          {1e20, []nn.FitOption{nn.Epochs(2)}, 10},
-			"in validation":    {1e20, []nn.FitOption{nn.BatchSize(64), nn.ValidationData(x, y)}, 10},
-			"in the last step": {3e38, []nn.FitOption{nn.BatchSize(64), nn.SampleWeights(slices.Repeat([]int{100}, 64))}, 10},
-			"after learning":   {1, []nn.FitOption{nn.Epochs(200), late}, 0.01},
+			"slowly":            {3, []nn.FitOption{nn.Epochs(200)}, 10},
+			"long after a leap": {1, []nn.FitOption{nn.Epochs(400), nn.BatchSize(64), climb}, 10},
+			"at once":           {1e20, []nn.FitOption{nn.Epochs(2)}, 10},
+			"in validation":     {1e20, []nn.FitOption{nn.BatchSize(64), nn.ValidationData(x, y)}, 10},
+			"in the last step":  {3e38, []nn.FitOption{nn.BatchSize(64), nn.SampleWeights(slices.Repeat([]int{100}, 64))}, 10},
+			"after learning":    {1, []nn.FitOption{nn.Epochs(200), late}, 0.01},
 		} {
 			m := ready(compile(t, nn.Sequential(nn.Shape{3}, nn.Dense(8), nn.Dense(1)), nn.MSE, nn.SGD(c.rate, 0.5)))
 			_, err := m.Fit(t.Context(), x, y, c.opts...)
@@ -383,5 +386,18 @@ func TestLossesAndMetricsAtExtremes(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+// The loss stays finite here, so only a look at the state finds the damage.
+func TestAnOverflowInTheStateIsReported(t *testing.T) {
+	for name, m := range map[string]*nn.Model{
+		"running variance": compile(t, nn.Sequential(nn.Shape{1}, nn.BatchNorm()), nn.MAE, nn.SGD(0.1, 0)),
+		"Adam's moment":    compile(t, nn.Sequential(nn.Shape{1}, nn.Dense(1)), nn.MAE),
+	} {
+		before := weights(t, m)
+		_, err := m.Fit(t.Context(), nn.Values([]float64{1e22, -1e22}), nn.Values([]int{0, 0}))
+		require.ErrorIs(t, err, nn.ErrDiverged, name)
+		assert.Equal(t, before, weights(t, m), name)
 	}
 }
