@@ -200,5 +200,5 @@ func (p *checkpoint) readTraining(f *gguf.File) (set func() error, err error) {
 			s.steps = saved.Schedulers[i]
 		}
 		return errors.Join(p.optimizer.SetLR(saved.LearningRate), p.optimizer.SetSteps(saved.Steps))
-	}, training.CheckResumable(f, saved.Tensors)
+	}, training.CheckResumable(f, p.tensors(), saved.Tensors)
 }

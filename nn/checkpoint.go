@@ -216,16 +216,16 @@ func (o *objective) keepPlaces(saved objective) {
 // readState sets the weights and, if the file has what that takes, the state of training.
 func (n *network) readState(f *gguf.File, saved savedTraining, resumable bool) error {
 	n.run = saved.run
-	now, state := n.settings, []training.Named(nil)
+	now, weights, state := n.settings, n.weightsNamedAs(n.graph), []training.Named(nil)
 	sameOptimizer := resumable && n.optimizer != nil && now.Optimizer == saved.Optimizer && (now.Momentum == 0) == (saved.Momentum == 0)
 	if sameOptimizer {
 		state = n.optimizerState()
 	}
-	if n.unresumable = training.CheckResumable(f, len(state)+len(n.bestState())); n.unresumable != nil {
+	if n.unresumable = training.CheckResumable(f, weights, len(state)+len(n.bestState())); n.unresumable != nil {
 		n.forgetBest()
 		state, sameOptimizer = nil, false
 	}
-	err := cmp.Or(training.ReadTensors(f, n.weightsNamedAs(n.graph)), training.ReadTensors(f, slices.Concat(state, n.bestState())))
+	err := cmp.Or(training.ReadTensors(f, weights), training.ReadTensors(f, slices.Concat(state, n.bestState())))
 	if err != nil || !sameOptimizer {
 		return err
 	}

@@ -257,3 +257,36 @@ func TestMisuseOfUsersParts(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+// halves is a layer whose state is not F32.
+type halves struct {
+	ag.Layer
+	state *ggml.Tensor
+}
+
+func (h halves) State() ag.Params { return ag.Params{{Name: "state", Tensor: h.state}} }
+
+func TestStateOfAnotherTypeIsKeptAndResumes(t *testing.T) {
+	construct := func(c *ag.Context, _ nn.Shape) ag.Layer {
+		return halves{c.Linear(2, 4, ag.Identity), c.GGML().NewTensor1D(ggml.TypeF16, 1)}
+	}
+	state := func(m *nn.Model) *ggml.Tensor {
+		layer, err := m.GetLayer("halves_1")
+		require.NoError(t, err)
+		return layer.Weights[2].Tensor
+	}
+	m := compile(t, nn.Sequential(nn.Shape{2}, nn.Custom("halves", construct, nn.Shape{4})))
+	require.NoError(t, state(m).SetData([]float32{1.5}, 0))
+	data, err := compile(t, m).MarshalBinary()
+	require.NoError(t, err)
+
+	loaded, err := nn.UnmarshalModel(data, nn.Device("cpu"), nn.CustomKind("halves", construct))
+	require.NoError(t, err)
+	defer loaded.Free()
+	x, y := quadrants(8)
+	_, err = loaded.Fit(t.Context(), x, y, nn.Resume())
+	require.NoError(t, err)
+	got := make([]float32, 1)
+	require.NoError(t, state(loaded).GetData(got, 0))
+	assert.Equal(t, []float32{1.5}, got)
+}

@@ -95,11 +95,11 @@ func IsOptimizerState(name string) bool {
 	return ok && rest != "" && rest[0] >= '0' && rest[0] <= '9'
 }
 
-// CheckResumable returns why a run cannot go on from f, whose optimizer had the given number of tensors.
-func CheckResumable(f *gguf.File, optimizerTensors int) error {
+// CheckResumable returns why a run cannot go on from f with these weights, if its optimizer had the given number of tensors.
+func CheckResumable[T ~Named](f *gguf.File, weights []T, optimizerTensors int) error {
 	const remedy = "resume from the checkpoint that it was made from, or start a new run from these weights"
-	for _, info := range f.Tensors() {
-		if info.Type != ggml.TypeF32 && info.Type != ggml.TypeI32 {
+	for i, name := range StoredNames(weights) {
+		if info, err := f.TensorInfo(name); err == nil && info.Type != Named(weights[i]).Tensor.Type() {
 			return fault.New(ggml.ErrUnsupported,
 				"cannot resume: the checkpoint was quantized to %v, so it lacks the exact weights and the optimizer's state; %s", info.Type, remedy)
 		}
