@@ -49,13 +49,15 @@ func without(lines, others []string) []string {
 // exportedAPI returns a line for each thing that an importer can name.
 func exportedAPI(t *testing.T) (lines []string) {
 	t.Helper()
-	list := exec.CommandContext(t.Context(), "go", "list", "-export", "-f", "{{.ImportPath}} {{.Export}}",
-		".", "./ag", "./cuda", "./gguf", "./mtx", "./nn", "./third_party/ggml")
+	list := exec.CommandContext(t.Context(), "go", "list", "-export", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}} {{.Export}}{{end}}`, "./...")
 	list.Dir, list.Stderr = testenv.Root(t), os.Stderr
 	out, err := list.Output()
 	require.NoError(t, err)
 	for line := range strings.Lines(string(out)) {
 		path, archive, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if strings.Contains(path, "/internal/") || strings.Contains(path, "/examples/") {
+			continue
+		}
 		pkg, err := importer.ForCompiler(token.NewFileSet(), "gc", func(string) (io.ReadCloser, error) { return os.Open(archive) }).Import(path)
 		require.NoError(t, err)
 		prefix := strings.TrimPrefix(path, "github.com/ggml/") + ": "
