@@ -134,3 +134,12 @@ func TestPredictFromManyGoroutines(t *testing.T) {
 	}
 	running.Wait()
 }
+
+// The manual's table of differences quotes these figures.
+func TestSamePaddingWithAStrideFollowsGgmlR(t *testing.T) {
+	m := compile(t, nn.Sequential(nn.Shape{4, 1}, nn.Conv1D(1, 3, nn.SamePadding(), nn.Stride(2), nn.Name("sum"))))
+	layer, err := m.GetLayer("sum")
+	require.NoError(t, err)
+	require.NoError(t, layer.Weights[0].Tensor.SetF32([]float32{1, 1, 1}))
+	assert.Equal(t, []float64{3, 14}, predictions(t, m, nn.Values([]int{1, 2, 4, 8})))
+}
