@@ -1,5 +1,6 @@
 // Command ggml reports on the installed ggml, trains and runs models of tables
-// and images, and inspects and quantizes GGUF files. Run "ggml --help".
+// and images, inspects and quantizes GGUF files, and runs ONNX models. Run
+// "ggml --help".
 package main
 
 import (
@@ -67,7 +68,7 @@ func report(err error, stderr io.Writer) int {
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ggml",
-		Short: "Train small models and work with GGUF files, on the ggml tensor library",
+		Short: "Train small models and work with GGUF and ONNX files, on the ggml tensor library",
 		Example: `  ggml info     show the devices and fast paths of this machine
   ggml train    train a classifier on the built-in handwritten digits`,
 		SilenceErrors:     true,

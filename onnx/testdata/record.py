@@ -555,6 +555,104 @@ def det(_):
     return [rand([2] + [num(1, 4)] * 2)], {}, 1
 
 
+@recipe("Acos Asin Atanh Asinh Cosh Sinh Tan Gelu Swish Shrink IsNaN IsInf EyeLike Identity Dropout", 20)
+def small(_):
+    return [rand([2, 3]) / np.float32(4)], {}, 1
+
+
+@recipe("Sum Mean Greater LessOrEqual Or BitwiseAnd BitwiseXor CastLike", 18)
+def more_binary(opset):
+    return binary(opset)
+
+
+@recipe("Not BitwiseNot", 18)
+def complement(_):
+    return [rand(shape(), pick("bool", "int32", "uint8"))], {}, 1
+
+
+@recipe("BitShift", 11)
+def bit_shift(_):
+    return [rand([2, 3], "uint8", 0, 255), rand([3], "uint8", 0, 7)], {"direction": pick("LEFT", "RIGHT")}, 1
+
+
+@recipe("ConstantOfShape", 9)
+def constant_of_shape(_):
+    return [ints(shape())], {}, 1
+
+
+@recipe("SpaceToDepth", 7)
+def space_to_depth(_):
+    return [rand([1, 2, 4, 2])], {"blocksize": 2}, 1
+
+
+@recipe("MeanVarianceNormalization", 9)
+def mean_variance(_):
+    return [rand([2, 2, 2, 3])], {}, 1
+
+
+@recipe("Compress", 11)
+def compress(_):
+    s = shape(1, 3, False)
+    a = axis(s)
+    return [rand(s), rand([num(1, s[a])], "bool", 0, 1)], pick({}, {"axis": a}), 1
+
+
+@recipe("CenterCropPad", 18)
+def center_crop_pad(_):
+    return [rand([2, 3, 4]), ints(nums(2, 1, 6))], {"axes": [2, 1]}, 1
+
+
+@recipe("ReverseSequence", 10)
+def reverse_sequence(_):
+    batch = num(0, 1)
+    return [rand([3, 3, 2]), rand([3], "int64", 1, 3)], {"batch_axis": batch, "time_axis": 1 - batch}, 1
+
+
+@recipe("MaxUnpool", 11)
+def max_unpool(_):
+    return [rand([1, 2, 2]), ints(rng.permutation(8)[:4].reshape(1, 2, 2)), pick(None, ints([1, 2, 5]))], {"kernel_shape": [2], "strides": [2]}, 1
+
+
+@recipe("AffineGrid", 20)
+def affine_grid(_):
+    rank = num(2, 3)
+    return [rand([1, rank, rank + 1]), ints([1, 1, *nums(rank, 2, 3)])], {"align_corners": num(0, 1)}, 1
+
+
+@recipe("QLinearMatMul", 10)
+def qlinear_matmul(_):
+    a, b = ([rand(s, "uint8", 0, 40), np.array(0.5, "float32"), rand([], "uint8", 10, 30)] for s in ([2, 2, 4], [4, 3]))
+    return [*a, *b, np.array(0.7, "float32"), np.array(100, "uint8")], {}, 1
+
+
+@recipe("STFT", 17)
+def stft(_):
+    return [rand([1, 12, 1]), ints(num(2, 4)), rand([num(4, 7)])], {"onesided": num(0, 1)}, 1
+
+
+@recipe("HannWindow HammingWindow BlackmanWindow", 17)
+def cosine_window(_):
+    return [ints(num(3, 9))], {"periodic": num(0, 1)}, 1
+
+
+@recipe("MelWeightMatrix", 17)
+def mel(_):
+    return [ints(num(2, 4)), ints(16), ints(8000), np.array(num(0, 300), "float32"), np.array(4000, "float32")], {}, 1
+
+
+@recipe("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", 13)
+def loss(_):
+    inputs = [rand([3, 4, 2]), rand([3, 2], "int64", 0, 3), pick(None, rand([4], low=1))]
+    return inputs, {"reduction": pick("none", "sum", "mean"), "ignore_index": 1}, 1
+
+
+@recipe("TfIdfVectorizer", 9)
+def tfidf(_):
+    pool = {"pool_int64s": [0, 2, 0, 1, 2, 2], "ngram_counts": [0, 2], "ngram_indexes": [3, 1, 0, 2], "weights": [0.5, 2.0, 3.0, 4.0]}
+    lengths = {"min_gram_length": num(1, 2), "max_gram_length": 2, "max_skip_count": num(0, 2)}
+    return [rand([2, 7], "int64", 0, 2)], pool | lengths | {"mode": pick("TF", "IDF", "TFIDF")}, 1
+
+
 def run(op, opset, inputs, attributes, outputs):
     names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
     feed = {name: np.asarray(x) for name, x in zip(names, inputs) if name}
