@@ -11,7 +11,7 @@ import (
 
 func (b *Builder) reduce(m plain.Reduce, x *Value) *Value {
 	op := b.reduction(m.Op)
-	if op == nil || !isReal(x.Type) {
+	if op == nil || !isReal(x.Type) || m.RoundsInOrder(x.Type, x.Shape) {
 		return nil
 	}
 	if y := b.sumOfRows(m, x); y != nil {

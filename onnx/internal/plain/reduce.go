@@ -79,13 +79,21 @@ func (c *call) fromRows(rows *array.Array, shape []int, axis int) *array.Array {
 	return c.moveAxis(rows.Reshape(append(with(shape, axis), rows.Shape()[1])...), len(shape)-1, axis)
 }
 
+// RoundsInOrder reports whether this is a sum that onnxruntime rounds step by step, in
+// float32, and whose rounding a model can show: one that takes a variance as the difference
+// of two such sums. [Op.Run] follows that order. Longer sums keep their precision instead.
+func (m Reduce) RoundsInOrder(t array.Type, shape []int) bool {
+	if m.Op != "Sum" || t != array.Float32 || len(m.Axes) != 1 {
+		return false
+	}
+	_, n, inner := around(shape, m.Axes[0])
+	return inner > 1 && n >= 64 && n <= 4096
+}
+
 func (m Reduce) of(c *call, x *array.Array) *array.Array {
-	if m.Op == "Sum" && len(m.Axes) == 1 {
-		// A product with ones needs no transpose. It also rounds as onnxruntime does,
-		// which shows where a model takes a variance as the difference of two sums.
-		if outer, n, inner := around(x.Shape(), m.Axes[0]); inner > 1 {
-			return c.matMul(c.expand(constant(1, x.Type()), []int{n}), x.Reshape(outer, n, inner)).Reshape(m.Shape...)
-		}
+	if m.RoundsInOrder(x.Type(), x.Shape()) {
+		outer, n, inner := around(x.Shape(), m.Axes[0])
+		return c.matMul(c.expand(constant(1, x.Type()), []int{n}), x.Reshape(outer, n, inner)).Reshape(m.Shape...)
 	}
 	rows := wide(c.rows(x, m.Axes...))
 	out := newArray(rows.Type(), m.Shape...)
