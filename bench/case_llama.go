@@ -86,6 +86,9 @@ func (r passage) setup(on rig) (workload, error) {
 	}, errors.Join(err, remove())
 }
 
+// llamaBenchVariable tells a worker where llama-bench is, since the ggml that the worker runs on is not the linked one.
+const llamaBenchVariable = "GGML_BENCH_LLAMA_BENCH"
+
 // llamaBench returns the llama-bench that came with the linked ggml or is on the path, or "".
 func llamaBench() string {
 	beside, _ := exec.LookPath(filepath.Join(filepath.Dir(capi.LibraryPath()), "..", "bin", "llama-bench"))
@@ -101,7 +104,7 @@ func (r passage) setupLlamaCPP(on rig) (workload, error) {
 		prompt, generated = 0, r.batches
 	}
 	return workload{close: remove, measure: func(runs int) (float64, error) {
-		cmd := exec.Command(llamaBench(), "-m", path, "-o", "json", "-ngl", "0", "-fa", flash, "-t", strconv.Itoa(on.threads),
+		cmd := exec.Command(os.Getenv(llamaBenchVariable), "-m", path, "-o", "json", "-ngl", "0", "-fa", flash, "-t", strconv.Itoa(on.threads),
 			"-p", strconv.Itoa(prompt), "-n", strconv.Itoa(generated), "-r", strconv.Itoa(runs))
 		out, err := cmd.Output()
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok {

@@ -57,8 +57,8 @@ func contenders(s settings, l level) ([]contender, error) {
 	}
 	if l.nativeEnv != nil {
 		all = append(all, contender{native, worker(plain), l.nativeEnv}, contender{oursNative, worker(accelerated), l.nativeEnv})
-		if llamaBench() != "" {
-			all = append(all, contender{llamaCPP, worker(llamaTool), l.nativeEnv})
+		if tool := llamaBench(); tool != "" {
+			all = append(all, contender{llamaCPP, worker(llamaTool), append(slices.Clone(l.nativeEnv), llamaBenchVariable+"="+tool)})
 		}
 	}
 	return slices.DeleteFunc(all, func(c contender) bool {

@@ -78,7 +78,7 @@ func runSweep(s settings, l level, all []contender) (r sweepResult, err error) {
 	// A disturbance outlasts a case, so a second look comes only after all the others.
 	for pass := range 1 + sweepRetrials {
 		for i := range r.cases {
-			if c := &r.cases[i]; pass == 0 || c.below() && (pass == 1 || c.ratio() > 0.7) {
+			if c := &r.cases[i]; pass == 0 || c.below() {
 				if err := c.measure(pair[0], pair[1]); err != nil {
 					return sweepResult{}, fmt.Errorf("%s/%s: %w", sweepName, c.Name, err)
 				}
@@ -120,7 +120,7 @@ func serveSweep(e engine, in inputs, requests io.Reader, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	cases, prepared, trial := sweep.Cases(), -1, &sweep.Trial{}
+	cases, prepared, threads, trial := sweep.Cases(), -1, 1, &sweep.Trial{}
 	for r, index := (reply{}), 0; ; {
 		if err := json.NewEncoder(out).Encode(r); err != nil {
 			return err
@@ -132,16 +132,17 @@ func serveSweep(e engine, in inputs, requests io.Reader, out io.Writer) error {
 		}
 		if c := &cases[index]; index != prepared {
 			trial.Free()
-			if backend.SetThreads(1); c.Large {
-				backend.SetThreads(in.threads)
+			if threads = 1; c.Large {
+				threads = in.threads
 			}
+			backend.SetThreads(threads)
 			if trial, err = c.Prepare(backend, e == accelerated); err != nil {
 				return err
 			}
 			prepared = index
 		}
 		r = reply{Check: trial.Check, Own: trial.Own}
-		if r.Seconds, err = trial.Time(sweepSample); err != nil {
+		if r.Seconds, err = trial.Time(sweepSample, threads); err != nil {
 			return err
 		}
 	}

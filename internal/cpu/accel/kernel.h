@@ -80,6 +80,9 @@ static inline int64_t gg_round_up(int64_t a, int64_t b) { return gg_ceil_div(a, 
 
 // Returns the given one of nearly equal parts of [0,n), which are cut at multiples of grain.
 static inline struct gg_span gg_part(int64_t n, int64_t grain, int64_t part, int64_t parts) {
+    if (parts == 1) { // small nodes cannot afford the divisions
+        return (struct gg_span){ 0, n };
+    }
     const int64_t grains = gg_ceil_div(n, grain);
     return (struct gg_span){ gg_min(n, gg_ceil_div(grains * part, parts) * grain),
                              gg_min(n, gg_ceil_div(grains * (part + 1), parts) * grain) };

@@ -31,17 +31,8 @@ LOOP void map_FROM_F16(void * y, const void * a, const float * b, int64_t n) {
     EACH_VECTOR(n, put(here, y, load_f16((const ggml_fp16_t *) a + here.at, here.count)));
 }
 
-// Rounds to the nearest, and a tie to the even one. A NaN stays one, whichever of its bits are set.
-INLINE void store_nearest_bf16(uint16_t * p, vec v, int n) {
-    typedef uint16_t halves __attribute__((vector_size(sizeof(vec) / 2)));
-
-    const words  bits    = (words) v, nearest = bits + 0x7fff + (bits >> 16 & 1), quiet = bits | 0x400000;
-    const halves rounded = __builtin_convertvector((words) choose(at_most(v, v), (vec) nearest, (vec) quiet) >> 16, halves);
-    memcpy(p, &rounded, n * sizeof *p);
-}
-
 LOOP void map_TO_BF16(void * y, const void * a, const float * b, int64_t n) {
-    EACH_VECTOR(n, store_nearest_bf16((uint16_t *) y + here.at, get(here, a), here.count));
+    EACH_VECTOR(n, store_bf16((uint16_t *) y + here.at, get(here, a), here.count));
 }
 
 LOOP void map_FROM_BF16(void * y, const void * a, const float * b, int64_t n) {

@@ -81,3 +81,18 @@ INLINE void load_transposed(vec v[LANES], const char * from, int64_t step, int r
     }
     transpose(v);
 }
+
+// Leaves the nearest BF16 in the high half of each lane; a tie goes to the even one. A NaN stays one, whichever of its bits are set.
+INLINE words round_to_bf16(vec v) {
+    const words bits = (words) v;
+    return (words) choose(at_most(v, v), (vec) (bits + 0x7fff + (bits >> 16 & 1)), (vec) (bits | 0x400000));
+}
+
+INLINE vec nearest_bf16(vec v) { return (vec) (round_to_bf16(v) & 0xffff0000); }
+
+// Converts the first n <= LANES elements.
+INLINE void store_bf16(uint16_t * p, vec v, int n) {
+    typedef uint16_t halves __attribute__((vector_size(sizeof(vec) / 2)));
+    const halves rounded = __builtin_convertvector(round_to_bf16(v) >> 16, halves);
+    memcpy(p, &rounded, n * sizeof *p);
+}

@@ -11,6 +11,7 @@ enum {
     MAX_DOT_COLUMNS    = 128,       // beyond this, packing 16-bit weights wins
     MAX_DOT_LENGTH     = 1 << 15,   // the F32 path sums longer rows more exactly
     CACHED_ACTIVATIONS = 256 << 10, // bytes that stay near while the rows go past
+    FEW_TOKENS         = 8,
     STAGED_ROWS        = 8 * ROW_GRAIN,
     // From this many columns on, decoding a format without loops of its own beats ggml's kernels.
     MIN_DECODED_COLUMNS        = 4,
@@ -52,6 +53,10 @@ static struct activations activations_of(const struct ggml_tensor * node, enum g
     return activations_for(node, gg_weight_loops(node->src[0]->type, level), sizeof(float));
 }
 
+static const void * column_at(const struct ggml_tensor * b, int64_t c) {
+    return c < b->ne[1] ? gg_row(b, c, 0, 0) : gg_row(b, c % b->ne[1], c / b->ne[1] % b->ne[2], c / b->ne[1] / b->ne[2]);
+}
+
 static void prepare_column(const struct gg_team * team, const struct activations * y, int64_t column, const struct ggml_tensor * b, const void * x) {
     y->loops->prepare(x, b->type, b->ne[0], (char *) team->shared + column * y->column_bytes, y->y_stride);
 }
@@ -59,7 +64,7 @@ static void prepare_column(const struct gg_team * team, const struct activations
 static void prepare_all(const struct gg_team * team, const struct activations * y, const struct ggml_tensor * b) {
     const struct gg_span mine = gg_share(team, columns_of(b), 1);
     for (int64_t c = mine.begin; c < mine.end; c++) {
-        prepare_column(team, y, c, b, c < b->ne[1] ? gg_row(b, c, 0, 0) : gg_row(b, c % b->ne[1], c / b->ne[1] % b->ne[2], c / b->ne[1] / b->ne[2]));
+        prepare_column(team, y, c, b, column_at(b, c));
     }
     gg_barrier(team);
 }
@@ -199,13 +204,27 @@ static struct routes route(const struct gg_team * team, const struct ggml_tensor
     return r;
 }
 
+// When experts have few columns each, those go one by one, from activations in their own order, which several experts may share.
+static bool goes_one_by_one(const struct ggml_tensor * node) {
+    return node->ne[2] <= FEW_TOKENS && node->ne[1] * node->ne[2] <= 2 * node->src[0]->ne[2];
+}
+
+// The column of the activations that makes a column of the result.
+static int64_t input_of(const struct ggml_tensor * node, int64_t column) {
+    const int64_t used = node->ne[1], inputs = node->src[1]->ne[1];
+    return column / used * inputs + column % used % inputs;
+}
+
 static void multiply_expert(const struct gg_team * team, const struct ggml_tensor * node, const struct activations * y,
                             const struct routes * r, int64_t expert, struct gg_span rows, struct gg_span columns) {
     const struct ggml_tensor * a      = node->src[0];
     const char *               matrix = gg_row(a, 0, expert, 0);
     float *                    result = node->data;
-    if (gg_length(columns) == 1) {
-        multiply(team, y, a, matrix, rows, columns, result + r->columns[columns.begin] * a->ne[1] + rows.begin, 0);
+    if (goes_one_by_one(node)) {
+        for (int64_t c = columns.begin; c < columns.end; c++) {
+            const int64_t input = input_of(node, r->columns[c]);
+            multiply(team, y, a, matrix, rows, (struct gg_span){ input, input + 1 }, result + r->columns[c] * a->ne[1] + rows.begin, 0);
+        }
         return;
     }
     for (int64_t top = rows.begin; top < rows.end; top += STAGED_ROWS) {
@@ -221,13 +240,17 @@ static void product_of_experts(const struct gg_team * team, const struct ggml_te
     const struct ggml_tensor *a = node->src[0], *b = node->src[1];
     const struct activations  y = activations_of(node, team->level);
     const struct routes       r = route(team, node);
-    const int64_t             used = node->ne[1], count = used * node->ne[2];
+    const int64_t             count = columns_of(node);
 
-    const struct gg_span mine = gg_share(team, count, 1);
-    for (int64_t c = mine.begin; c < mine.end; c++) {
-        prepare_column(team, &y, c, b, gg_row(b, r.columns[c] % used % b->ne[1], r.columns[c] / used, 0));
+    if (goes_one_by_one(node)) {
+        prepare_all(team, &y, b);
+    } else {
+        const struct gg_span mine = gg_share(team, count, 1);
+        for (int64_t c = mine.begin; c < mine.end; c++) {
+            prepare_column(team, &y, c, b, column_at(b, input_of(node, r.columns[c])));
+        }
+        gg_barrier(team);
     }
-    gg_barrier(team);
 
     // Jobs are numbered through the experts, and each thread claims them in rising order.
     const int64_t row_parts = row_parts_for(team, a, count, gg_min(count, a->ne[2]));

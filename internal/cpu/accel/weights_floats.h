@@ -16,12 +16,6 @@ INLINE vec from_bf16(const void * row, int64_t i, int n) { return load_bf16((con
 
 INLINE vec nearest_f32(vec v) { return v; }
 
-INLINE vec nearest_bf16(vec v) {
-    const words bits = (words) v, is_number = (words) (v == v);
-    // A NaN is not rounded, which could carry into its sign, and is made quiet.
-    return (vec) (((bits + ((0x7fff + (bits >> 16 & 1)) & is_number)) | (0x400000 & ~is_number)) & 0xffff0000);
-}
-
 // Pads y with zeros to a whole vector.
 INLINE void round_column(row_loader * from, vec (*nearest)(vec), const void * x, int64_t k, float * y) {
     EACH_VECTOR(k, store(y + here.at, nearest(from(x, here.at, here.count))));
@@ -37,15 +31,9 @@ INLINE void row_to_float(row_loader * from, const void * x, float * y, int64_t k
     }
 }
 
-// Stores n <= LANES elements at index i of a row.
-INLINE void to_bf16(void * row, int64_t i, vec v, int n) {
-    typedef uint16_t halves __attribute__((vector_size(sizeof(vec) / 2)));
-    const halves high = __builtin_convertvector((words) nearest_bf16(v) >> 16, halves);
-    memcpy((uint16_t *) row + i, &high, n * sizeof(uint16_t));
-}
-
+LOOP void from_float_F32(const float * x, void * y, int64_t k) { row_to_float(from_f32, x, y, k); }
 LOOP void from_float_F16(const float * x, void * y, int64_t k) { EACH_VECTOR(k, store_f16((ggml_fp16_t *) y + here.at, get(here, x), here.count)); }
-LOOP void from_float_BF16(const float * x, void * y, int64_t k) { EACH_VECTOR(k, to_bf16(y, here.at, get(here, x), here.count)); }
+LOOP void from_float_BF16(const float * x, void * y, int64_t k) { EACH_VECTOR(k, store_bf16((uint16_t *) y + here.at, get(here, x), here.count)); }
 
 // How a vector of weights is loaded and multiplied with one of activations.
 struct dot_kind {

@@ -241,5 +241,6 @@ const struct gg_weight_loops AT_LEVEL(gg_weights)[GGML_TYPE_COUNT] = {
 
 #define ENCODER(type) [GGML_TYPE_##type] = from_float_##type
 const gg_encoder AT_LEVEL(gg_encoders)[GGML_TYPE_COUNT] = {
-    ENCODER(F16), ENCODER(BF16), ENCODER(Q8_0), ENCODER(Q4_0), ENCODER(Q4_1), ENCODER(Q5_0), ENCODER(Q5_1), ENCODER(IQ4_NL),
+    ENCODER(F32),  ENCODER(F16),  ENCODER(BF16),
+    ENCODER(Q8_0), ENCODER(Q4_0), ENCODER(Q4_1), ENCODER(Q5_0), ENCODER(Q5_1), ENCODER(IQ4_NL),
 };

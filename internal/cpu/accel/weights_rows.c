@@ -26,10 +26,13 @@ static char * row_at(const struct ggml_tensor * t, struct place p) { return gg_r
 
 static struct gg_span my_rows(const struct gg_team * team, const struct ggml_tensor * t) { return gg_share(team, t->ne[1] * t->ne[2] * t->ne[3], 1); }
 
+// Rows of I32 stay I32, and are copied as those of F32 are.
+static enum ggml_type stored_type(const struct ggml_tensor * table) { return table->type == GGML_TYPE_I32 ? GGML_TYPE_F32 : table->type; }
+
 // The indices are in range: the binding checks them before a node runs.
 static void get_rows(const struct gg_team * team, const struct ggml_tensor * node) {
     const struct ggml_tensor *table = node->src[0], *indices = node->src[1];
-    const gg_decoder          decode = gg_decoder_of(table->type, team->level);
+    const gg_decoder          decode = gg_decoder_of(stored_type(table), team->level);
     const struct gg_span      mine   = my_rows(team, node);
     struct place              p      = place_of(node, mine.begin);
     for (int64_t row = mine.begin; row < mine.end; row++, advance(node, &p)) {
@@ -38,10 +41,9 @@ static void get_rows(const struct gg_team * team, const struct ggml_tensor * nod
     }
 }
 
-// Rows of F32 and I32 are only copied, which ggml does as well as anyone.
 struct gg_plan gg_plan_get_rows(const struct ggml_tensor * node, enum gg_level level) {
     const struct ggml_tensor * table = node->src[0];
-    const bool fits = table->type != GGML_TYPE_F32 && gg_weight_loops(table->type, level) != NULL && has_dense_rows(table) && has_dense_rows(node->src[1]);
+    const bool fits = gg_weight_loops(stored_type(table), level) != NULL && has_dense_rows(table) && has_dense_rows(node->src[1]);
     return (struct gg_plan){ .kernel = fits ? get_rows : NULL };
 }
 

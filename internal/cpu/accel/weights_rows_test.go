@@ -41,7 +41,7 @@ func TestAnyBitsDecodeAsInGGML(t *testing.T) {
 }
 
 func TestRowsAreLookedUpAndCast(t *testing.T) {
-	eachDrawnType(t, weightTypes(), func(t *rapid.T, c *ggml.Context, rng *rand.Rand, typ ggml.Type, pool []byte) {
+	eachDrawnType(t, append(weightTypes(), ggml.TypeF32), func(t *rapid.T, c *ggml.Context, rng *rand.Rand, typ ggml.Type, pool []byte) {
 		ne := [4]int{drawLength(rng, typ, 600), 1 + rng.IntN(5), 1 + rng.IntN(3), 1 + rng.IntN(2)}
 		x := newGrid(t, c, typ, ne, rng.IntN(2), rng.IntN(2) == 0, drawBlocks(rng, typ, pool, ne[0]*ne[1]*ne[2]*ne[3]))
 		count := 1 + rng.IntN(6)
@@ -82,7 +82,7 @@ func awkward(rng *rand.Rand, n int) []float32 {
 }
 
 // The types with encoders of our own.
-var encodedTypes = []ggml.Type{ggml.TypeF16, ggml.TypeBF16, ggml.TypeQ8_0, ggml.TypeQ4_0, ggml.TypeQ4_1, ggml.TypeQ5_0, ggml.TypeQ5_1, ggml.TypeIQ4_NL}
+var encodedTypes = []ggml.Type{ggml.TypeF32, ggml.TypeF16, ggml.TypeBF16, ggml.TypeQ8_0, ggml.TypeQ4_0, ggml.TypeQ4_1, ggml.TypeQ5_0, ggml.TypeQ5_1, ggml.TypeIQ4_NL}
 
 func TestRowsAreEncodedAsByGGMLsReference(t *testing.T) {
 	eachDrawnType(t, encodedTypes, func(t *rapid.T, c *ggml.Context, rng *rand.Rand, typ ggml.Type, pool []byte) {
@@ -92,8 +92,8 @@ func TestRowsAreEncodedAsByGGMLsReference(t *testing.T) {
 			return newGrid(t, c, typ, ne, rng.IntN(2), rng.IntN(2) == 0, data)
 		}
 		check := func(result *ggml.Tensor, values []float32) {
-			blocks, err := typ.QuantizeRowRef(values, n)
-			require.NoError(t, err)
+			blocks := make([]byte, n/typ.BlckSize()*typ.Size())
+			require.NoError(t, capi.Quantize(capi.Type(typ), typ.IsQuantized(), blocks, values, n, nil))
 			want, err := typ.DequantizeRow(blocks, n)
 			require.NoError(t, err)
 			for _, level := range vectorLevels() {

@@ -350,7 +350,7 @@ func TestProductsWithExperts(t *testing.T) {
 			k, m, experts, tokens = drawLength(rng, typ, 64), 1+rng.IntN(9), 1, 140+rng.IntN(20)
 		}
 		used := 1 + rng.IntN(experts)
-		inputs := []int{1, used}[rng.IntN(2)]
+		inputs := []int{1, used, 2 - used%2}[rng.IntN(3)]
 		a := newGrid(t, c, typ, [4]int{k, m, experts, 1}, rng.IntN(2), rng.IntN(2) == 0, drawBlocks(rng, typ, pool, k*m*experts))
 		x := lossless(rng, k, inputs*tokens, activationBlock(typ))
 		b := newGrid(t, c, ggml.TypeF32, [4]int{k, inputs, tokens, 1}, rng.IntN(3), false, encoded(t, ggml.TypeF32, x))
