@@ -212,6 +212,6 @@ func (r *rank) timeExchange() (string, error) {
 		}
 		whole, ofMPI = append(whole, seconds), append(ofMPI, inMPI)
 	}
-	return fmt.Sprintf("exchanging %.1f MB takes %s, of which %s in MPI",
-		float64(4*len(flat))/1e6, duration(spreadOf(whole).median), duration(spreadOf(ofMPI).median)), nil
+	return fmt.Sprintf("exchanging %.1f MB takes at best %s, of which %s in MPI",
+		float64(4*len(flat))/1e6, duration(slices.Min(whole)), duration(slices.Min(ofMPI))), nil
 }

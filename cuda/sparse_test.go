@@ -2,8 +2,10 @@ package cuda_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ggml/ggml"
@@ -42,4 +44,21 @@ func TestSparse(t *testing.T) {
 		x := m.f32(100, 33)
 		return m.gradients(m.Dropout(x, m.indices(1<<30, 1), 0.3), x)
 	})
+}
+
+func TestLongSumsKeepTheirPrecision(t *testing.T) {
+	const side, n, term = 1536, 1536 * 1536, 0.1
+	b, m := openGPU(t), newMaker(t)
+	columns, terms := make([]int, n), slices.Repeat([]float32{term}, n)
+	for i := range columns {
+		columns[i] = i
+	}
+	row, err := m.NewCSR(1, n, []int{0, n}, columns, slices.Repeat([]float32{1}, n))
+	require.NoError(t, err)
+	x := m.holding(ggml.TypeF32, terms, 1, n)
+	sums := tensors{m.SpMM(row, x), m.Sum(x), m.Scale(m.Pool2D(m.Reshape2D(x, side, side), ggml.OpPoolAvg, side, side, side, side, 0, 0), n)}
+	require.NoError(t, b.GraphCompute(m.graph(b, sums...)))
+	for i, sum := range sums {
+		assert.InEpsilon(t, n*term, valuesOf(t, sum)[0], 5e-5, i)
+	}
 }

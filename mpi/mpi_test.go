@@ -52,7 +52,7 @@ func TestCollectives(t *testing.T) {
 
 	if size > 1 {
 		assert.ErrorIs(t, w.Sum(ctx, make([]float32, 1+rank)), ggml.ErrShape)
-		if err = nil; rank == 0 {
+		if rank == 0 {
 			_, err = w.Broadcast(ctx, nil)
 		} else {
 			err = w.Sum(ctx, nil)

@@ -2,6 +2,7 @@ package nn_test
 
 import (
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -34,6 +35,33 @@ func TestEveryLayerTrainsOnCUDAAsOnTheCPU(t *testing.T) {
 		return append(predictions(t, m, x), last.Train.Loss, last.Train.Accuracy, last.Validation.Loss)
 	}
 	ref.Near(t, train(nn.Device("cpu")), train(nn.Backend(gpu)))
+}
+
+func TestStepsOfFitOnCUDADoNotWait(t *testing.T) {
+	standIn := gputest.RequireStandIn(t)
+	x, y := quadrants(8 * 60) // fewer batches than make Fit look at the loss
+	reached, goOn := make(chan struct{}), make(chan struct{})
+	fitted := make(chan error, 1)
+	m := stateful(t, 16, nn.Device("cuda"))
+	go func() {
+		_, err := m.Fit(t.Context(), x, y, nn.BatchSize(8), nn.OnBatch(func(p nn.Progress) {
+			if p.Done == 8*40 || p.Done == 8*59 {
+				reached <- struct{}{}
+				<-goOn
+			}
+		}))
+		close(reached)
+		fitted <- err
+	}()
+	<-reached
+	calls := standIn.Trace(func() {
+		goOn <- struct{}{}
+		<-reached
+	})
+	close(goOn)
+	require.NoError(t, <-fitted)
+	assert.NotEmpty(t, calls)
+	assert.Empty(t, slices.DeleteFunc(calls, func(c gputest.Call) bool { return !c.Blocks && !c.Downloads }))
 }
 
 // The running statistics and the metrics pass from step to step, and must not keep old steps alive.

@@ -104,11 +104,14 @@ template <int W> __device__ inline void spmm(const Args & p) {
     Pack<W> sum = {};
     if (first_run < end_run) {
         add_entries(sum, p, from, first_run * SPMM_RUN, share.pack);
+        Pack<W> excess = {}; // what rounding has added so far, which Kahan's method takes back
 #pragma unroll 4
         for (u32 run = first_run; run < end_run; run++) {
             const Pack<W> part = pack_of<W>(p.e, run, share.pack);
             for (int j = 0; j < W; j++) {
-                sum.v[j] += part.v[j];
+                const float term = part.v[j] - excess.v[j], next = sum.v[j] + term;
+                excess.v[j]      = fabsf(next) <= FLOAT_MAX ? next - sum.v[j] - term : 0;
+                sum.v[j]         = next;
             }
         }
         from = end_run * SPMM_RUN;

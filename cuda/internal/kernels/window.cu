@@ -70,11 +70,12 @@ struct Pooled {
 __device__ inline Pooled pool_window(const Window & window, const Tensor & image, At at) {
     Pooled pooled;
     for (int ky = 0; ky < window.kh; ky++) {
+        float of_row = 0; // one running sum over a whole image would lose its precision
         for (int kx = 0; kx < window.kw; kx++) {
             const At from = window.pixel(at, kx, ky);
             if (inside(image, from)) {
                 const float v = *image.at(from);
-                pooled.sum += v;
+                of_row += v;
                 pooled.count++;
                 if (!(v <= pooled.top)) {
                     pooled.top     = v;
@@ -82,6 +83,7 @@ __device__ inline Pooled pool_window(const Window & window, const Tensor & image
                 }
             }
         }
+        pooled.sum += of_row;
     }
     return pooled;
 }
