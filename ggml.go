@@ -46,7 +46,7 @@ const maxThreads = 512
 
 func checkThreads(n int) error {
 	if n < 1 || n > maxThreads {
-		return fault.New(ErrShape, "%d threads; the count must be from 1 to %d", n, maxThreads)
+		return fault.Invalid(ErrShape, "%d threads; the count must be from 1 to %d", n, maxThreads)
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ func OptDatasetInit(typeData, typeLabel Type, neDatapoint, neLabel, nData, nData
 
 func newOptDataset(typeData, typeLabel Type, neDatapoint, neLabel, nData, shardSize int) (*OptDataset, error) {
 	if neDatapoint < 1 || neLabel < 0 || nData < 1 || nData > math.MaxInt32 || shardSize < 1 {
-		return nil, fault.New(ErrShape, "%d datapoints of %d elements and %d label elements in shards of %d; "+
+		return nil, fault.Invalid(ErrShape, "%d datapoints of %d elements and %d label elements in shards of %d; "+
 			"only the labels may be empty, and the limit is %d datapoints", nData, neDatapoint, neLabel, shardSize, math.MaxInt32)
 	}
 	if neLabel == 0 {

@@ -184,7 +184,7 @@ func (r *optRun) plan(ctx context.Context, d *OptDataset, valSplit float32) erro
 	stepSize := size * min(r.Opt.period, n+1)
 	split := fit.Split(n, stepSize, valSplit)
 	if split == 0 {
-		return fault.New(ErrShape, "holding out %v of %d datapoints leaves none to train on", valSplit, n)
+		return fault.Invalid(ErrShape, "holding out %v of %d datapoints leaves none to train on", valSplit, n)
 	}
 	r.train = optSweep{d, size, 0, split, true, true, new(OptResult), r.onBatch}
 	r.eval = optSweep{d, size, split, n, false, true, new(OptResult), r.onBatch}

@@ -113,7 +113,7 @@ func (c *Context) Dtype() ggml.Type {
 // Parameters, results and gradients stay F32. It ports ag_dtype.
 func (c *Context) SetDtype(t ggml.Type) error {
 	if c == nil {
-		return fault.New(ggml.ErrFreed, "ag.SetDtype: the context is nil")
+		return fault.Invalid(ggml.ErrFreed, "ag.SetDtype: the context is nil")
 	}
 	if t != ggml.TypeF32 && t != ggml.TypeF16 && t != ggml.TypeBF16 {
 		return fault.New(ggml.ErrType, "ag.SetDtype takes F32, F16 or BF16, not %v", t)

@@ -110,7 +110,7 @@ func (e *Embedding) Forward(ids *ggml.Tensor) *ggml.Tensor {
 	if e.sequences && ne[3] != 1 {
 		return c.fail(ggml.ErrShape, "the ids are %s, and may have up to 3 dimensions", size(ids))
 	}
-	if ids.Type() != ggml.TypeI32 {
+	if ids.Type() != ggml.TypeI32 || ids.Op() == ggml.OpNone { // computed ids are checked when they run, which needs no wait
 		whole, err := readIndices(ids, e.Weight.Shape()[1])
 		ids = c.unless(err, c.Indices(whole))
 	}

@@ -1,6 +1,7 @@
 package ag
 
 import (
+	"fmt"
 	"slices"
 
 	"gonum.org/v1/gonum/blas/blas32"
@@ -125,12 +126,12 @@ func oneHot(labels *ggml.Tensor, classes int, ignore ...int) (hot []float32, cou
 // readIndices reads an I32 or F32 tensor whose entries must be whole numbers below limit, or among the others.
 func readIndices(t *ggml.Tensor, limit int, others ...int) ([]int, error) {
 	if t.Type() == ggml.TypeI32 {
-		return checkIndices(t.GetI32, limit, others)
+		return checkIndices(t, t.GetI32, limit, others)
 	}
-	return checkIndices(t.GetF32, limit, others)
+	return checkIndices(t, t.GetF32, limit, others)
 }
 
-func checkIndices[T int32 | float32](read func() ([]T, error), limit int, others []int) ([]int, error) {
+func checkIndices[T int32 | float32](t *ggml.Tensor, read func() ([]T, error), limit int, others []int) ([]int, error) {
 	values, err := read()
 	if err != nil {
 		return nil, err
@@ -141,8 +142,16 @@ func checkIndices[T int32 | float32](read func() ([]T, error), limit int, others
 	}
 	for i, v := range values {
 		if ids[i] = int(v); T(ids[i]) != v || (ids[i] < 0 || ids[i] >= limit) && !slices.Contains(others, ids[i]) {
-			return nil, fault.New(ggml.ErrIndex, "entry %d is %v, not a whole number from 0 to %d", i, v, limit-1)
+			return nil, fault.New(ggml.ErrIndex, "%s is %v, not a whole number from 0 to %d", entryName(t, i), v, limit-1)
 		}
 	}
 	return ids, nil
+}
+
+// entryName names element i of t, with its sample if t has several entries for each of several.
+func entryName(t *ggml.Tensor, i int) string {
+	if rows := t.Shape()[0]; rows > 1 && t.NDims() == 2 {
+		return fmt.Sprintf("entry %d of sample %d", i%rows, i/rows)
+	}
+	return fmt.Sprintf("entry %d", i)
 }

@@ -138,6 +138,7 @@ func TestLayersRefuseWhatDoesNotFit(t *testing.T) {
 		"up to 4 columns":               c.PositionEmbedding(4, 4).Forward(sequences),
 		"the mask is 3 x 5":             c.TransformerBlock(4, 2, 6).ForwardMasked(sequences, c.Transpose(torchref.Mask(c))),
 		"cannot take the shape [5 2 3":  c.Reshaper(5, 2, 3).Forward(sequences),
+		"entry 1 of sample 2 is 9":      c.SequenceEmbedding(9, 4).Forward(c.Indices([]int{0, 1, 2, 3, 4, 9}, 2, 3)),
 		"need 15 labels":                c.SoftmaxCrossEntropyLossIgnoring(sequences, c.Indices([]int{1}), 0),
 		"3 heads do not divide a width": c.TransformerBlock(4, 3, 6).Forward(sequences),
 	} {
