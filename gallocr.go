@@ -2,6 +2,7 @@ package ggml
 
 import (
 	"context"
+
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/capi"
 	"github.com/ggml/ggml/internal/program"

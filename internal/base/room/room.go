@@ -9,7 +9,9 @@ import (
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/ggml/ggml/internal/base/fault"
@@ -88,11 +90,32 @@ func check(size int, onHeap bool) error {
 	return err
 }
 
-var system = os.DirFS("/")
+var (
+	system      = os.DirFS("/")
+	lastReading reading
+)
+
+// reading is what residentLeft last said. That reads several files, so it is not asked again while plenty is left.
+type reading struct {
+	mu    sync.Mutex
+	left  allowance
+	at    time.Time
+	taken int // bytes asked for since
+}
+
+// after counts size more bytes, and returns what is left.
+func (r *reading) after(size int) allowance {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.taken += size; r.taken > r.left.bytes/8 || time.Since(r.at) > time.Second {
+		r.left, r.at, r.taken = residentLeft(system), time.Now(), size
+	}
+	return r.left
+}
 
 // ask is told how much address space the Go heap has and does not use.
 func ask(size int, onHeap bool, idle int) error {
-	if left := residentLeft(system); size > left.bytes {
+	if left := lastReading.after(max(size, askEvery)); size > left.bytes {
 		return fault.New(fault.ErrNoMemory, "this needs %s, and %s has %s left", amount(size), left.of, amount(left.bytes))
 	}
 	// The idle space may be in pieces, so only half of it counts.
