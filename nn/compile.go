@@ -271,6 +271,15 @@ type signal struct {
 	mask       *ggml.Tensor // of a sequence with padding: (steps, batch), with 0 at the padding and 1 elsewhere
 }
 
+// unturned copies the transposed view that a unit which turns has given.
+func (s signal) unturned(c *ag.Context) signal {
+	if s.raw == s.value && s.value.IsTransposed() {
+		s.raw = c.GGML().Cont(s.raw)
+		s.value = s.raw
+	}
+	return s
+}
+
 // forward builds the outputs for a batch whose values are in users' order.
 func (n *network) forward(batch []*ggml.Tensor) ([]signal, error) {
 	return n.forwardThrough(n.graph, batch)
@@ -292,7 +301,9 @@ func (n *network) forwardThrough(g *graph, batch []*ggml.Tensor) ([]signal, erro
 		default:
 			in := make([]signal, len(s.inputs))
 			for j, from := range s.inputs {
-				in[j] = signals[from]
+				if in[j] = signals[from]; !u.turns {
+					in[j] = in[j].unturned(n.c)
+				}
 			}
 			raw, mask = u.run(n.c, &l.spec, g.steps[s.inputs[0]].out, s.out, in)
 		}
@@ -313,7 +324,7 @@ func (n *network) forwardThrough(g *graph, batch []*ggml.Tensor) ([]signal, erro
 	}
 	outputs := make([]signal, len(g.outputs))
 	for i, s := range g.outputs {
-		outputs[i] = signals[s]
+		outputs[i] = signals[s].unturned(n.c)
 	}
 	return outputs, nil
 }

@@ -82,11 +82,16 @@ func strideOption(s *spec, in Shape) ag.LayerOption {
 	return ag.Strides(s.Strides[0], s.Strides[1])
 }
 
-func newConv(c *ag.Context, s *spec, in Shape) *ag.Conv {
+func convOptions(s *spec, in Shape) []ag.LayerOption {
 	opts := []ag.LayerOption{strideOption(s, in), ag.Dilation(max(s.Dilation, 1))}
 	if s.Same {
 		opts = append(opts, ag.SamePadding())
 	}
+	return opts
+}
+
+func newConv(c *ag.Context, s *spec, in Shape) *ag.Conv {
+	opts := convOptions(s, in)
 	switch channels, height, width := in.last(), s.Window[0], s.Window[1]; s.Kind {
 	case kindConv1D:
 		return c.Conv1D(channels, s.Units, width, opts...)
@@ -110,6 +115,29 @@ func buildConv(c *ag.Context, s *spec, in Shape) unit {
 	u := wrap(conv)
 	u.pooled = func(x *ggml.Tensor, pool *spec) *ggml.Tensor {
 		return c.Add(newPool(c, pool, in)(unbiased.Forward(x)), c.GGML().Reshape3D(conv.Bias, 1, 1, s.Units))
+	}
+	return u
+}
+
+// buildConv1D filters sequences as images one row high, in which each channel is a run.
+// Its result is a view of those, so that a stack of these layers transposes only at its ends.
+func buildConv1D(c *ag.Context, s *spec, in Shape) unit {
+	if !slices.Contains([]ag.Activation{ag.Identity, ag.Relu, ag.Tanh}, s.Activation) { // a loss may read what came before it
+		return buildConv(c, s, in)
+	}
+	opts := append(convOptions(s, in), s.Activation)
+	g, conv := c.GGML(), c.Conv2D(in.last(), s.Units, 1, s.Window[1], opts...)
+
+	u := wrap(conv)
+	u.activated, u.turns = true, true
+	u.forward = func(in Shape, x []*ggml.Tensor) *ggml.Tensor {
+		runs := g.Transpose(x[0])
+		if !runs.IsContiguous() {
+			runs = g.Cont(runs)
+		}
+		batch := runs.Shape()[2]
+		y := conv.Forward(g.Reshape4D(runs, in[0], 1, in[1], batch))
+		return g.Transpose(g.Reshape3D(y, y.Shape()[0], s.Units, batch))
 	}
 	return u
 }

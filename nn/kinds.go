@@ -64,6 +64,8 @@ type unit struct {
 	// forward leaves out the final activation, unless activated is set.
 	forward   func(in Shape, x []*ggml.Tensor) *ggml.Tensor
 	activated bool
+	// turns says that forward takes and returns transposed views without copying them.
+	turns bool
 	// pooled, in an image convolution, is forward followed by a max pool, but faster.
 	pooled     func(x *ggml.Tensor, pool *spec) *ggml.Tensor
 	params     ag.Params
@@ -78,7 +80,7 @@ type unit struct {
 var kinds = map[kindName]kind{
 	kindInput:         {plan: planInput, build: func(*ag.Context, *spec, Shape) unit { return unit{} }},
 	kindDense:         {ranks: []int{rankVector, rankSequence}, plan: planDense, build: buildDense},
-	kindConv1D:        {ranks: []int{rankSequence}, plan: planConv, build: buildConv},
+	kindConv1D:        {ranks: []int{rankSequence}, plan: planConv, build: buildConv1D},
 	kindConv2D:        {ranks: []int{rankImage}, plan: planConv, build: buildConv},
 	kindMaxPool:       {ranks: []int{rankImage}, plan: planPool, build: buildPool},
 	kindGlobalMax:     {ranks: []int{rankImage}, plan: planGlobalPool, build: buildGlobalPool},
