@@ -1,14 +1,24 @@
 // Loops over one two-dimensional plane.
 
+INLINE void transpose_square(float * y, int64_t y_step, const float * x, int64_t x_step, const int m, const int n) {
+    vec v[LANES];
+    load_transposed(v, (const char *) x, x_step * sizeof(float), m, first(n));
+    UNROLLED for (int r = 0; r < LANES; r++, y += y_step) {
+        if (r < n) {
+            put((struct lanes){ 0, m }, y, v[r]);
+        }
+    }
+}
+
+// At an edge, a whole square that overlaps the one before is faster than a part of one.
 LOOP void transpose_plane(float * y, int64_t y_step, const float * x, int64_t x_step, int64_t m, int64_t n) {
-    for (int64_t j = 0; j < n; j += LANES) {
-        for (int64_t i = 0; i < m; i += LANES) {
-            vec v[LANES];
-            load_transposed(v, (const char *) (x + i * x_step + j), x_step * sizeof(float), gg_min(LANES, m - i), first(n - j));
-            UNROLLED for (int r = 0; r < LANES; r++) {
-                if (j + r < n) {
-                    store_if(first(m - i), y + (j + r) * y_step + i, v[r]);
-                }
+    for (int64_t col = 0; col < n; col += LANES) {
+        for (int64_t row = 0; row < m; row += LANES) {
+            const int64_t i = gg_max(0, gg_min(row, m - LANES)), j = gg_max(0, gg_min(col, n - LANES));
+            if (m >= LANES && n >= LANES) {
+                transpose_square(y + j * y_step + i, y_step, x + i * x_step + j, x_step, LANES, LANES);
+            } else {
+                transpose_square(y + j * y_step + i, y_step, x + i * x_step + j, x_step, gg_min(LANES, m), gg_min(LANES, n));
             }
         }
     }
