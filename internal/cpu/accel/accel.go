@@ -37,7 +37,7 @@ type Level int
 // The levels. Each of Portable, AVX2 and AVX512 needs more of the processor than the one before.
 const (
 	Auto     Level = 0             // the highest level that the processor has
-	Portable Level = C.GG_PORTABLE // F32 products on a CBLAS, if there is one, and ggml's kernels otherwise
+	Portable Level = C.GG_PORTABLE // the compiler's generic vectors, and a CBLAS if there is one
 	AVX2     Level = C.GG_AVX2     // with FMA
 	AVX512   Level = C.GG_AVX512   // F, BW, DQ, VL and VNNI
 )
@@ -110,19 +110,21 @@ func Status() Info {
 	case info.Level > Portable:
 		info.FastPaths = vectorPaths()
 	case err == nil:
-		info.FastPaths = []string{"F32 matrix products and convolution (CBLAS)", "pooling"}
+		info.FastPaths = []string{"F32 matrix products (CBLAS)", windowPaths, "long sums"}
 	default:
-		info.FastPaths = []string{"pooling"}
+		info.FastPaths = []string{windowPaths, "long sums"}
 	}
 	return info
 }
+
+const windowPaths = "convolution, pooling and resizing"
 
 func vectorPaths() []string {
 	return []string{
 		"F32 matrix products",
 		"F16, BF16 and quantized products, experts and row lookups",
 		"attention",
-		"convolution and pooling",
+		windowPaths,
 		"activations, elementwise arithmetic and their fusion",
 		"rotary embeddings, LSTM and GRU",
 		"softmax, cross-entropy, norms and sums",
