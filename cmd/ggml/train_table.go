@@ -167,6 +167,9 @@ func (j *trainJob) describe(data *tabular.Data) error {
 	if data.Unlabelled > 0 {
 		fmt.Fprintf(w, "; %d more have no target", data.Unlabelled)
 	}
+	if data.Footer > 0 {
+		fmt.Fprintf(w, "; the totals from line %d on are passed over", data.Footer)
+	}
 	task := "regression"
 	if data.Classifies() {
 		task = "classification"

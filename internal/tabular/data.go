@@ -1,6 +1,7 @@
 package tabular
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -34,6 +35,7 @@ type Data struct {
 	*Schema
 	Train, Test []int // the rows of each part, in a shuffled order
 	Unlabelled  int   // rows that were passed over for lack of a target
+	Footer      int   // the line from which on the file has totals and no data, or 0
 
 	seed     uint64
 	encoded  []float32 // row after row
@@ -131,10 +133,15 @@ func (s source) divide() error {
 	if err != nil {
 		return err
 	}
-	rows, err := s.eachRow(r, target, func(int) error { return nil })
-	if err != nil {
+	var sums tally
+	rows, err := s.eachRow(r, target, func(int) error {
+		sums.add(r, target)
+		return nil
+	})
+	if err := cmp.Or(err, sums.atTotal); err != nil {
 		return err
 	}
+	s.Footer = r.footer
 	if rows < minRows {
 		return fmt.Errorf("%d rows have a value of %.80q, and at least %d are needed", rows, r.header[target], minRows)
 	}

@@ -67,6 +67,8 @@ func TestATableReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"joined":       strings.Replace(plants, "\nfern", "\nkind,height,soil,price\nfern", 2),
 		"other gaps":   replacing("NA", "-", ",,", ",#N/A,"),
 		"thousands":    thousands.ReplaceAllString(plants, `"$$$1,$2"`),
+		"totals":       plants + "Total,301.5,,\"$330,000\"\n",
+		"a footer":     plants + "\nTOTAL:,301.5,,330000\nAverage,5.02,#DIV/0!,5500\n\nSource: the garden\n",
 		"German money": thousands.ReplaceAllString(german, "$1.$2 €"),
 	} {
 		got, err := readText(t, text, Options{Target: "kind"})

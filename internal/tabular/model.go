@@ -81,7 +81,10 @@ func Open(network *nn.Model) (*Model, error) {
 }
 
 func (m *Model) isConsistent() bool {
-	unfit := func(c *Column) bool { return c.Kind != Category && (c.Kind != Number || !(c.Scale > 0)) }
+	unfit := func(c *Column) bool {
+		scaled := c.Scale > 0 && !slices.ContainsFunc(c.Periods, func(days float64) bool { return days < 1.0/secondsPerDay })
+		return c.Kind != Category && (c.Kind != Number && c.Kind != Date || !scaled)
+	}
 	in, out, err := m.Network.Shapes()
 	n := m.Target.width()
 	return err == nil && !slices.ContainsFunc(m.inputs, unfit) && !unfit(&m.Target) &&
@@ -190,6 +193,11 @@ func (m *Model) PredictCSV(ctx context.Context, file io.Reader, decimal Decimal)
 		if r == nil {
 			if r, err = newReader(file, m.InputNames(), decimal); err != nil {
 				return nil, err
+			}
+			for _, column := range append([]*Column{&m.Target}, m.inputs...) {
+				for _, key := range column.Keys {
+					r.values[key] = true
+				}
 			}
 		}
 		if places == nil {

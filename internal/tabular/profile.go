@@ -36,11 +36,12 @@ type level struct {
 type profile struct {
 	name string
 
-	missing, placeholders, numbers, texts int // cells
-	fractions                             int // among the numbers
-	mean, squares, least, most            float64
-	words                                 int   // in the texts
-	notNumber                             error // the first text, with its place
+	moments                      // of the numbers
+	dates                        calendar
+	missing, placeholders, texts int   // cells
+	fractions                    int   // among the numbers
+	words                        int   // in the texts
+	notNumber                    error // the first text, with its place
 
 	levels     map[string]*level
 	room       int // for how many more levels
@@ -60,7 +61,10 @@ func (p *profile) add(s *Schema, r *reader, column int) error {
 	case errors.Is(err, errAmbiguous):
 		return r.blame(column, fmt.Errorf("%q %w", c.text, err))
 	case err == nil:
-		if p.addNumber(v); p.room == 0 {
+		if p.moments.add(v); v != math.Trunc(v) {
+			p.fractions++
+		}
+		if p.room == 0 {
 			p.untracked++
 		} else {
 			p.count(numberKey(v), c.text)
@@ -70,7 +74,7 @@ func (p *profile) add(s *Schema, r *reader, column int) error {
 		p.placeholders++
 	default:
 		p.texts, p.words = p.texts+1, p.words+1+strings.Count(c.text, " ")
-		if p.notNumber == nil {
+		if p.dates.add(r, column); p.notNumber == nil {
 			p.notNumber = r.blame(column, fmt.Errorf("%.40q %w", c.text, err))
 		}
 	}
@@ -82,19 +86,23 @@ func (p *profile) add(s *Schema, r *reader, column int) error {
 	return nil
 }
 
-// addNumber keeps the mean and the sum of squares by Welford's method.
-func (p *profile) addNumber(v float64) {
-	if p.numbers++; p.numbers == 1 {
-		p.least, p.most = v, v
-	}
-	before := v - p.mean
-	p.mean += before / float64(p.numbers)
-	p.squares += before * (v - p.mean)
-	p.least, p.most = min(p.least, v), max(p.most, v)
-	if v != math.Trunc(v) {
-		p.fractions++
-	}
+// moments keeps the mean and the sum of squares of some numbers by Welford's method.
+type moments struct {
+	numbers                    int
+	mean, squares, least, most float64
 }
+
+func (m *moments) add(v float64) {
+	if m.numbers++; m.numbers == 1 {
+		m.least, m.most = v, v
+	}
+	before := v - m.mean
+	m.mean += before / float64(m.numbers)
+	m.squares += before * (v - m.mean)
+	m.least, m.most = min(m.least, v), max(m.most, v)
+}
+
+func (m *moments) deviation() float64 { return math.Sqrt(m.squares / float64(max(m.numbers, 1))) }
 
 // count returns the level of a key, or nil if it is not tracked.
 func (p *profile) count(key, name string) *level {
@@ -132,6 +140,11 @@ func (p *profile) isNumeric() bool {
 	return len(p.levels)-p.textLevels > fewValues && (p.numbers >= 9*p.texts || p.textLevels <= 2)
 }
 
+// isDates reports whether the column is meant to hold dates, and more of them than a few categories.
+func (p *profile) isDates() bool {
+	return p.numbers == 0 && p.texts > 0 && p.texts >= 10*p.dates.rest && (p.textLevels > fewValues || 2*p.unique() > p.present())
+}
+
 // isCounter reports whether the column numbers the rows, of which the file has so many.
 func (p *profile) isCounter(rows int) bool {
 	const leastRows = 16 // among fewer, measurements may look so by chance
@@ -150,8 +163,12 @@ func (p *profile) kind(rows int) (Kind, string) {
 		return LeftOut, "an identifier: it numbers the rows"
 	case p.isNumeric() && (p.fractions > 0 || !p.isNamedAsIdentifier()):
 		return Number, ""
+	case p.isDates() && (p.dates.ambiguous == 0 || p.dates.order() != ""):
+		return Date, ""
 	case 2*p.unique() <= p.present():
 		return Category, ""
+	case p.isDates():
+		return LeftOut, "dates that do not show whether the day or the month is first; write them like 2026-12-31"
 	case p.words > 3*p.present():
 		return LeftOut, "free text"
 	}
@@ -174,19 +191,27 @@ func (p *profile) targetKind() Kind {
 }
 
 func (p *profile) asNumber() (Column, error) {
-	c := Column{Name: p.name, Kind: Number, Mean: p.mean, Scale: math.Sqrt(p.squares / float64(max(p.numbers, 1)))}
+	c := Column{Name: p.name, Kind: Number, Mean: p.mean, Scale: p.deviation()}
 	if p.notNumber != nil {
-		return c, fmt.Errorf("%w; mend it, or name it in --missing, or the column in --categories or --ignore", p.notNumber)
+		return c, withRemedies(p.notNumber)
 	}
 	if !(c.Scale <= math.MaxFloat64) {
 		return c, fmt.Errorf("column %.80q has numbers as large as %g, which cannot be scaled", p.name, max(p.most, -p.least))
 	}
 	c.Note = fmt.Sprintf("mean %.5g, deviation %.4g", c.Mean, c.Scale)
 	c.Scale = cmp.Or(c.Scale, 1)
+	p.noteGaps(&c)
+	return c, nil
+}
+
+func withRemedies(badCell error) error {
+	return fmt.Errorf("%w; mend it, or name it in --missing, or the column in --categories or --ignore", badCell)
+}
+
+func (p *profile) noteGaps(c *Column) {
 	if gaps := p.missing + p.placeholders; gaps > 0 {
 		c.Gaps, c.Note = true, c.Note+fmt.Sprintf("; %d missing, filled with the mean", gaps)
 	}
-	return c, nil
 }
 
 // commonest returns the levels, in an order that depends on neither the rows' order nor their spelling.
@@ -266,6 +291,8 @@ func (s *Schema) learn(profiles []*profile, target, rows int, kinds map[int]Kind
 		switch c := &s.Columns[i]; c.Kind {
 		case Number:
 			*c, err = p.asNumber()
+		case Date:
+			*c, err = p.asDate()
 		case Category:
 			*c = p.asCategory(max(atLeast, shared/counts[Category]))
 		}

@@ -29,7 +29,12 @@ type reader struct {
 	decimals []Decimal // for each column
 	cells    []string  // of the present row
 
+	rows   int             // of data, so far
+	footer int             // the line of a closing row of totals, once it is met
+	values map[string]bool // keys that are known to be data, though they may read like "total"
+
 	csv     *csv.Reader
+	rest    *bufio.Reader // what csv has yet to parse
 	input   *rowLimiter
 	skipped int // lines above the header
 }
@@ -45,7 +50,7 @@ func newReader(file io.Reader, wanted []string, decimal Decimal) (*reader, error
 	if bytes.IndexByte(head, 0) >= 0 {
 		return nil, errors.New("it is not a text file; save the table as CSV in UTF-8")
 	}
-	r := &reader{input: &rowLimiter{r: text, left: maxRowBytes}}
+	r := &reader{input: &rowLimiter{r: text, left: maxRowBytes}, values: map[string]bool{}}
 	if bytes.Count(head, []byte("\r")) > 2*bytes.Count(head, []byte("\n"))+1 || !bytes.Contains(head, []byte("\n")) {
 		head, r.input.returnsEndLines = bytes.ReplaceAll(head, []byte("\r"), []byte("\n")), true
 	}
@@ -60,7 +65,8 @@ func newReader(file io.Reader, wanted []string, decimal Decimal) (*reader, error
 	if _, err := text.Discard(l.start); err != nil {
 		return nil, err
 	}
-	r.csv = newCSV(r.input, l.separator)
+	r.rest = bufio.NewReaderSize(r.input, maxFooterBytes)
+	r.csv = newCSV(r.rest, l.separator)
 	if err := r.read(); err != nil {
 		return nil, cmp.Or(ignoreEOF(err), errors.New("the file is empty"))
 	}
@@ -107,7 +113,7 @@ func (r *reader) read() (err error) {
 		}
 		for i, cell := range r.cells {
 			if r.cells[i] = strings.TrimSpace(cell); !utf8.ValidString(cell) {
-				return r.blame(i, fmt.Errorf("%.40q is not UTF-8; save the table as CSV in UTF-8", cell))
+				return r.blame(i, fmt.Errorf("%.40q is not UTF-8, but perhaps Windows-1252 or Latin-1; save the table as CSV UTF-8", cell))
 			}
 		}
 	}
@@ -121,12 +127,16 @@ func (r *reader) next() error {
 			return err
 		}
 		switch have, want := len(r.cells), len(r.header); {
+		case r.atFooter():
+			r.footer = r.line(0)
+			return io.EOF
 		case have < want:
 			return r.blame(have, fmt.Errorf("the row ends after %d of the header's %d cells", have, want))
 		case filledLen(r.cells) > want:
 			return r.blame(filledLen(r.cells)-1, fmt.Errorf("the header has only %d cells; put a cell that holds %q in quotes", want, r.csv.Comma))
 		}
 		if !slices.EqualFunc(r.cells[:len(r.header)], r.header, strings.EqualFold) { // files that were joined repeat it
+			r.rows++
 			return nil
 		}
 	}
@@ -137,8 +147,12 @@ func (r *reader) cell(column int) cell { return cell{r.cells[column], r.decimals
 
 // blame puts a place in the present row before an error.
 func (r *reader) blame(column int, err error) error {
+	return fmt.Errorf("line %d, column %s: %w", r.line(column), r.columnName(column), err)
+}
+
+func (r *reader) line(column int) int {
 	line, _ := r.csv.FieldPos(min(column, len(r.cells)-1))
-	return fmt.Errorf("line %d, column %s: %w", r.skipped+line, r.columnName(column), err)
+	return r.skipped + line
 }
 
 func (r *reader) columnName(i int) string {

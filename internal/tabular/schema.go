@@ -47,6 +47,7 @@ type Kind string
 const (
 	Number   Kind = "number"
 	Category Kind = "category"
+	Date     Kind = "date"
 	LeftOut  Kind = "left out"
 )
 
@@ -61,6 +62,10 @@ type Column struct {
 	Scale float64 `json:"scale,omitzero"`
 	Gaps  bool    `json:"gaps,omitzero"`
 
+	// A date is a number of days, with two more features for each period of the calendar.
+	Periods []float64 `json:"periods,omitzero"`
+	Order   DateOrder `json:"order,omitzero"`
+
 	// The categories by their keys, commonest first, with "" for a missing value; and for a target, their names.
 	Keys  []string `json:"keys,omitzero"`
 	Names []string `json:"names,omitzero"`
@@ -73,6 +78,8 @@ func (c *Column) width() int {
 	switch {
 	case c.Kind == Category:
 		return len(c.Keys)
+	case c.Kind == Date:
+		return 2 + 2*len(c.Periods)
 	case c.Gaps:
 		return 2
 	}
@@ -151,14 +158,24 @@ func (s *Schema) encode(column *Column, c cell) (float32, error) {
 		}
 		return unseen, nil
 	}
-	v, err := parseNumber(c.text, c.decimal)
+	v, err := column.parse(c)
 	switch {
 	case missing || err != nil && isAmong(placeholders, c.text):
 		return float32(math.NaN()), nil
 	case err != nil:
 		return 0, fmt.Errorf("%.40q %w", c.text, err)
+	case column.Kind == Date: // not scaled, so that whole days stay exact
+		return float32(v - column.Mean), nil
 	}
 	return float32(min(max((v-column.Mean)/column.Scale, -farthest), farthest)), nil
+}
+
+func (c *Column) parse(given cell) (float64, error) {
+	if c.Kind == Date {
+		days, _, err := parseDate(given.text, c.Order)
+		return days, err
+	}
+	return parseNumber(given.text, given.decimal)
 }
 
 // encodeRow appends the reader's present row, whose inputs are at the given places.
@@ -188,10 +205,14 @@ func (s *Schema) spread(features []feature, encoded []float32) []feature {
 			if v != unseen {
 				features = append(features, feature{at + int32(v), 1})
 			}
-		case !math.IsNaN(float64(v)):
+		case math.IsNaN(float64(v)):
+			if column.Gaps {
+				features = append(features, feature{at + 1, 1})
+			}
+		case column.Kind == Date:
+			features = column.spreadDate(features, at, v)
+		default:
 			features = append(features, feature{at, v})
-		case column.Gaps:
-			features = append(features, feature{at + 1, 1})
 		}
 		at += int32(column.width())
 	}
