@@ -108,7 +108,7 @@ func (s source) eachRow(r *reader, target int, use func(row int) error) (rows in
 	for s.Unlabelled = 0; err == nil; {
 		switch err = r.next(); {
 		case err != nil:
-		case s.isMissing(r.cells[target]):
+		case s.isMissing(r.cells[target]), r.isNote(r.cells):
 			s.Unlabelled++
 		case known > 0 && rows == known:
 			err = errChanged

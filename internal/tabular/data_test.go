@@ -61,14 +61,18 @@ func TestATableReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"quotes":         `"` + strings.TrimSuffix(replacing(",", `","`, "\n", "\"\n\""), `"`),
 		"semicolons":     replacing(",", ";"),
 		"decimal commas": german, "a hint": "sep=;\n" + german,
-		"titles":       "Plants by kind, 2026\nkind\n# 5\" pots,,,\n\n" + plants,
-		"other order":  regexp.MustCompile(`(?m)^(.*),(\w*)$`).ReplaceAllString(plants, "$2,$1"),
-		"wide letters": strings.Replace(plants, "fern", "ｆｅｒｎ", 2),
-		"joined":       strings.Replace(plants, "\nfern", "\nkind,height,soil,price\nfern", 2),
-		"other gaps":   replacing("NA", "-", ",,", ",#N/A,"),
-		"thousands":    thousands.ReplaceAllString(plants, `"$$$1,$2"`),
-		"totals":       plants + "Total,301.5,,\"$330,000\"\n",
-		"a footer":     plants + "\nTOTAL:,301.5,,330000\nAverage,5.02,#DIV/0!,5500\n\nSource: the garden\n",
+		"titles":            "Plants by kind, 2026\nkind\n# 5\" pots,,,\n\n" + plants,
+		"other order":       regexp.MustCompile(`(?m)^(.*),(\w*)$`).ReplaceAllString(plants, "$2,$1"),
+		"wide letters":      strings.Replace(plants, "fern", "ｆｅｒｎ", 2),
+		"joined":            strings.Replace(plants, "\nfern", "\nkind,height,soil,price\nfern", 2),
+		"other gaps":        replacing("NA", "-", ",,", ",#N/A,"),
+		"thousands":         thousands.ReplaceAllString(plants, `"$$$1,$2"`),
+		"totals":            plants + "Total,301.5,,\"$330,000\"\n",
+		"a footer":          plants + "\nTOTAL:,301.5,,330000\nAverage,5.02,#DIV/0!,5500\n\nSource: the garden\n",
+		"a note":            plants + "Source: the garden,,,\n",
+		"joined with marks": plants + "\ufeffkind,height,soil,price\n",
+		"units":             thousands.ReplaceAllString(plants, "$1$2 kr"), "a currency's code": thousands.ReplaceAllString(plants, "CHF $1'$2"),
+		"reais": thousands.ReplaceAllString(german, "R$$ $1.$2"), "kept as text": thousands.ReplaceAllString(plants, `"=""$1$2"""`),
 		"German money": thousands.ReplaceAllString(german, "$1.$2 €"),
 	} {
 		got, err := readText(t, text, Options{Target: "kind"})
@@ -82,6 +86,7 @@ func TestNumbers(t *testing.T) {
 	for text, want := range map[string]float64{
 		"-1.5e3": -1500, "1,5E+03": 1500, ".5": 0.5, "+7": 7, "0,125": 0.125, "1234.567": 1234.567, "1,234.5": 1234.5, "1.234,5": 1234.5,
 		"1.234.567": 1234567, "1 234,5": 1234.5, "1'234.5": 1234.5, "12,34,567": 1234567, "12.5%": 0.125, "($3.50)": -3.5, "−4": -4, "-$2": -2, "$-2": -2,
+		"$ -": 0, "- €": 0, "'007": 7,
 	} {
 		got, err := parseNumber(text, Unknown)
 		require.NoError(t, err, text)
@@ -120,6 +125,19 @@ func TestWhatIsMadeOfEachColumn(t *testing.T) {
 	}, decisions(Options{}))
 	overruled := decisions(Options{Kinds: map[string]Kind{"ROW": Number, "rooms": Category, "size": LeftOut}})
 	assert.Equal(t, []string{"number", "category", "as asked"}, []string{overruled[1], overruled[8], overruled[12]})
+}
+
+func TestUnitsAreToldFromCodes(t *testing.T) {
+	text := generated("mass,item,zip,customer_no,atomic number", 200, func(i int, random *rand.Rand) string {
+		return fmt.Sprintf("%d g,SKU %d,%05d,%d,%d", 100+i%50, i%30, 2130+i%25, random.Int32(), 1+i%90)
+	})
+	d := mustRead(t, text, Options{Target: "mass"})
+	assert.InDelta(t, 124.5, d.Target.Mean, 2)
+	for i, want := range []Kind{Category, Category, LeftOut, Number} {
+		assert.Equal(t, want, d.Columns[i].Kind, d.Columns[i].Name)
+	}
+	_, err := readText(t, text+"2 kg,SKU 1,02130,1,1\n", Options{Target: "mass"})
+	assert.ErrorContains(t, err, `line 202, column "mass": "2 kg" is not a number of "g"`)
 }
 
 func TestClassesAreToldFromNumbers(t *testing.T) {

@@ -68,10 +68,19 @@ func numberWith(text string, mark rune) (float64, bool) {
 
 func isDigit(r rune) bool { return r >= '0' && r <= '9' }
 
+func isCurrency(r rune) bool { return unicode.Is(unicode.Sc, r) }
+
 // undressed returns a number without its signs and brackets, and what they divide it by.
 func undressed(text string) (string, float64) {
 	trim := func() {
-		text = strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Sc, r) })
+		text = strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || isCurrency(r) })
+	}
+	if quoted, ok := strings.CutPrefix(text, `="`); ok { // two ways to keep a spreadsheet from reformatting a cell
+		text = strings.TrimSuffix(quoted, `"`)
+	}
+	text = strings.TrimPrefix(text, "'")
+	if strings.ContainsFunc(text, isCurrency) && strings.Trim(strings.TrimFunc(text, isCurrency), " \u00a0") == "-" { // an accountant's zero
+		return "0", 1
 	}
 	scale := 1.0
 	if trim(); strings.HasPrefix(text, "(") && strings.HasSuffix(text, ")") {

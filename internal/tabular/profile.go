@@ -21,7 +21,9 @@ const (
 )
 
 var (
-	identifierName = regexp.MustCompile(`(?i:(^|[^a-z])(id|uuid|key|index|rownames|unnamed: \d+)$|^id[^a-z])|[a-z](Id|ID)$`)
+	identifierName = regexp.MustCompile(`(?i:(^|[^a-z])(id|uuid|key|rownames|unnamed: \d+|zip|(zip|post|postal).?code)$|^id[^a-z])|[a-z](Id|ID)$`)
+	// These name an identifier only if no value repeats.
+	serialName = regexp.MustCompile(`(?i)(^|[^a-z])(index|no|nr|number|phone)\.?$`)
 	// A count of time may rise by one from row to row, as a row's number does.
 	timeName = regexp.MustCompile(`(?i)(^|[^a-z])(year|month|week|day|hour|time|age)s?($|[^a-z])`)
 )
@@ -36,7 +38,9 @@ type level struct {
 type profile struct {
 	name string
 
-	moments                      // of the numbers
+	measures                     measures
+	unit                         string // of the numbers, once they are taken from measures
+	moments                             // of the numbers
 	dates                        calendar
 	missing, placeholders, texts int   // cells
 	fractions                    int   // among the numbers
@@ -74,6 +78,7 @@ func (p *profile) add(s *Schema, r *reader, column int) error {
 		p.placeholders++
 	default:
 		p.texts, p.words = p.texts+1, p.words+1+strings.Count(c.text, " ")
+		p.measures.add(r, column)
 		if p.dates.add(r, column); p.notNumber == nil {
 			p.notNumber = r.blame(column, fmt.Errorf("%.40q %w", c.text, err))
 		}
@@ -134,8 +139,8 @@ func (p *profile) unique() int {
 
 // isNumeric reports whether the column is meant to hold numbers, though a few cells may not.
 func (p *profile) isNumeric() bool {
-	if p.texts == 0 {
-		return p.numbers > 0
+	if p.texts == 0 || p.unit != "" {
+		return p.numbers > 0 || p.unit != ""
 	}
 	return len(p.levels)-p.textLevels > fewValues && (p.numbers >= 9*p.texts || p.textLevels <= 2)
 }
@@ -177,21 +182,22 @@ func (p *profile) kind(rows int) (Kind, string) {
 
 // isNamedAsIdentifier is true of "customer_id", but not of "heat index".
 func (p *profile) isNamedAsIdentifier() bool {
-	return identifierName.MatchString(p.name) && (!strings.HasSuffix(strings.ToLower(p.name), "index") || p.unique() == p.present())
+	return identifierName.MatchString(p.name) || serialName.MatchString(p.name) && p.unique() == p.present()
 }
 
 // targetKind tells classes from numbers.
 func (p *profile) targetKind() Kind {
 	const rowsPerClass = 5
 	values := len(p.levels) - p.textLevels
-	if !p.isNumeric() || values <= 2 || p.fractions == 0 && values <= min(fewValues, p.numbers/rowsPerClass) {
+	few := values <= 2 || p.fractions == 0 && values <= min(fewValues, p.numbers/rowsPerClass)
+	if !p.isNumeric() || few && p.unit == "" {
 		return Category
 	}
 	return Number
 }
 
 func (p *profile) asNumber() (Column, error) {
-	c := Column{Name: p.name, Kind: Number, Mean: p.mean, Scale: p.deviation()}
+	c := Column{Name: p.name, Kind: Number, Unit: p.unit, Mean: p.mean, Scale: p.deviation()}
 	if p.notNumber != nil {
 		return c, withRemedies(p.notNumber)
 	}
@@ -199,7 +205,9 @@ func (p *profile) asNumber() (Column, error) {
 		return c, fmt.Errorf("column %.80q has numbers as large as %g, which cannot be scaled", p.name, max(p.most, -p.least))
 	}
 	c.Note = fmt.Sprintf("mean %.5g, deviation %.4g", c.Mean, c.Scale)
-	c.Scale = cmp.Or(c.Scale, 1)
+	if c.Scale = cmp.Or(c.Scale, 1); c.Unit != "" {
+		c.Note += fmt.Sprintf(", in %q", c.Unit)
+	}
 	p.noteGaps(&c)
 	return c, nil
 }
@@ -268,6 +276,9 @@ func (p *profile) describe(levels []*level, what string) string {
 
 // learn decides on every column. rows is the number of rows in the file, and kinds has the user's decisions.
 func (s *Schema) learn(profiles []*profile, target, rows int, kinds map[int]Kind) error {
+	for _, p := range profiles {
+		p.takeUnit()
+	}
 	if err := s.learnTarget(profiles[target], kinds[target]); err != nil {
 		return err
 	}

@@ -112,7 +112,7 @@ func (r *reader) read() (err error) {
 			return err
 		}
 		for i, cell := range r.cells {
-			if r.cells[i] = strings.TrimSpace(cell); !utf8.ValidString(cell) {
+			if r.cells[i] = strings.TrimSpace(strings.TrimPrefix(cell, "\ufeff")); !utf8.ValidString(cell) {
 				return r.blame(i, fmt.Errorf("%.40q is not UTF-8, but perhaps Windows-1252 or Latin-1; save the table as CSV UTF-8", cell))
 			}
 		}

@@ -61,6 +61,7 @@ type Column struct {
 	Mean  float64 `json:"mean,omitzero"`
 	Scale float64 `json:"scale,omitzero"`
 	Gaps  bool    `json:"gaps,omitzero"`
+	Unit  string  `json:"unit,omitzero"` // which its cells may spell out
 
 	// A date is a number of days, with two more features for each period of the calendar.
 	Periods []float64 `json:"periods,omitzero"`
@@ -174,6 +175,9 @@ func (c *Column) parse(given cell) (float64, error) {
 	if c.Kind == Date {
 		days, _, err := parseDate(given.text, c.Order)
 		return days, err
+	}
+	if c.Unit != "" {
+		return parseMeasure(given, c.Unit)
 	}
 	return parseNumber(given.text, given.decimal)
 }

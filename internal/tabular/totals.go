@@ -51,12 +51,14 @@ func (r *reader) atFooter() bool {
 		for i := range cells {
 			cells[i] = strings.TrimSpace(cells[i])
 		}
-		isNote := filledLen(cells) <= 1 && len(r.header) > 2
-		if next := summaryLabel(cells); next == label || next == "" && !isNote && filledLen(cells) > 0 {
+		if next := summaryLabel(cells); next == label || next == "" && !r.isNote(cells) && filledLen(cells) > 0 {
 			return false
 		}
 	}
 }
+
+// isNote reports whether a row has only its first cell of several, as a line on the table's source does.
+func (r *reader) isNote(cells []string) bool { return filledLen(cells) == 1 && len(r.header) > 2 }
 
 // A tally finds a last row of totals by its number alone, whatever it is called.
 type tally struct {
