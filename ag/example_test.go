@@ -105,7 +105,7 @@ func ExampleTransformerBlock() {
 	ids := c.Indices([]int{7, 3, 9, 4, 5, 8, 0, 0}, 4, 2)
 	mask := c.PaddingMask(ids, 0)
 	encoded := block.ForwardMasked(positions.Forward(words.Forward(ids)), mask)
-	fmt.Println(encoded, c.GlobalAvgPool1D(encoded, mask))
+	fmt.Println(encoded, c.GlobalAveragePooling1D(encoded, mask))
 	// Output: f32(16,4,2) f32(16,2)
 }
 
@@ -115,8 +115,8 @@ func ExampleConv() {
 		log.Panic(err)
 	}
 	defer c.Free()
-	encoder := c.Sequential(c.Conv2D(1, 8, 3, 3, ag.SamePadding(), ag.Relu), c.MaxPool2D(2, 2), c.Reshaper(14*14*8), c.Linear(14*14*8, 49, ag.Relu))
-	decoder := c.Sequential(c.Reshaper(7, 7, 1), c.Upsample2D(2), c.ConvTranspose2D(1, 1, 4, 4, ag.Stride(2), ag.Padding(1)))
+	encoder := c.Sequential(c.Conv2D(1, 8, 3, 3, ag.SamePadding(), ag.Relu), c.MaxPooling2D(2, 2), c.ReshapeLayer(14*14*8), c.Linear(14*14*8, 49, ag.Relu))
+	decoder := c.Sequential(c.ReshapeLayer(7, 7, 1), c.UpSampling2D(2), c.ConvTranspose2D(1, 1, 4, 4, ag.Stride(2), ag.Padding(1)))
 
 	codes := encoder.Forward(c.Noise(28, 28, 1, 5))
 	fmt.Println(codes, decoder.Forward(codes))

@@ -145,7 +145,7 @@ func Dilation(n int) LayerOption {
 	return layerOption{optDilation, func(s *layerSettings) { s.dilation = [2]int{n, n} }}
 }
 
-// Bilinear makes [Context.Upsample2D] interpolate between pixels rather than repeat them.
+// Bilinear makes [Context.UpSampling2D] interpolate between pixels rather than repeat them.
 func Bilinear() LayerOption { return layerOption{name: optBilinear} }
 
 // BlockDropout drops at the given rate, in training, from a transformer block's

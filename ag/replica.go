@@ -33,11 +33,11 @@ type Replica struct {
 	steps    int
 }
 
-// Replicate makes the model of each rank a copy of the first rank's, and likewise
+// Distribute makes the model of each rank a copy of the first rank's, and likewise
 // the context's random generator and what the options name. So give it [Resumable]
 // and [Metadata] as you would [Context.LoadModel], and only the first rank has to load a file.
 // Models that are built differently are the same error on all ranks.
-func (c *Context) Replicate(ctx context.Context, group Group, model Layer, opts ...CheckpointOption) (*Replica, error) {
+func (c *Context) Distribute(ctx context.Context, group Group, model Layer, opts ...CheckpointOption) (*Replica, error) {
 	team, err := training.NewTeam(group)
 	if err != nil {
 		return nil, err

@@ -60,7 +60,7 @@ func (l *loop) alone(t *testing.T) {
 
 // inGroup trains as one of a group, with a loss that spoil may change.
 func (l *loop) inGroup(ctx context.Context, group ag.Group, spoil func(*ggml.Tensor) *ggml.Tensor) error {
-	replica, err := l.c.Replicate(ctx, group, l.model, ag.Resumable(l.optimizer))
+	replica, err := l.c.Distribute(ctx, group, l.model, ag.Resumable(l.optimizer))
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func TestReplicateSendsTheMetadata(t *testing.T) {
 	facts[0].Set("epoch", gguf.ValueOf(int32(7)))
 	mpitest.Run(t, 2, func(ctx context.Context, g *mpitest.Local) {
 		l := loops[g.Rank()]
-		_, err := l.c.Replicate(ctx, g, l.model, ag.Metadata(&facts[g.Rank()]))
+		_, err := l.c.Distribute(ctx, g, l.model, ag.Metadata(&facts[g.Rank()]))
 		assert.NoError(t, err)
 	})
 	epoch, err := gguf.Get[int32](&facts[1], "epoch")

@@ -7,24 +7,24 @@ import (
 	"github.com/ggml/ggml/internal/base/fault"
 )
 
-// MaxPool2D returns a layer that keeps the largest value in each window of an image. Windows lie
+// MaxPooling2D returns a layer that keeps the largest value in each window of an image. Windows lie
 // side by side unless [Stride] or [Strides] is given. It also takes a [Padding] of up to half a window.
-func (c *Context) MaxPool2D(height, width int, opts ...LayerOption) Func {
+func (c *Context) MaxPooling2D(height, width int, opts ...LayerOption) Func {
 	return c.pool(ggml.OpPoolMax, [2]int{width, height}, false, opts)
 }
 
-// AvgPool2D is [Context.MaxPool2D] for the mean of each window. Padding counts as zeros.
-func (c *Context) AvgPool2D(height, width int, opts ...LayerOption) Func {
+// AveragePooling2D is [Context.MaxPooling2D] for the mean of each window. Padding counts as zeros.
+func (c *Context) AveragePooling2D(height, width int, opts ...LayerOption) Func {
 	return c.pool(ggml.OpPoolAvg, [2]int{width, height}, false, opts)
 }
 
-// MaxPool1D is [Context.MaxPool2D] along the positions of sequences.
-func (c *Context) MaxPool1D(size int, opts ...LayerOption) Func {
+// MaxPooling1D is [Context.MaxPooling2D] along the positions of sequences.
+func (c *Context) MaxPooling1D(size int, opts ...LayerOption) Func {
 	return c.pool(ggml.OpPoolMax, [2]int{size, 1}, true, opts)
 }
 
-// AvgPool1D is [Context.AvgPool2D] along the positions of sequences.
-func (c *Context) AvgPool1D(size int, opts ...LayerOption) Func {
+// AveragePooling1D is [Context.AveragePooling2D] along the positions of sequences.
+func (c *Context) AveragePooling1D(size int, opts ...LayerOption) Func {
 	return c.pool(ggml.OpPoolAvg, [2]int{size, 1}, true, opts)
 }
 
@@ -65,9 +65,9 @@ func (c *Context) onSequences(layer Func) Func {
 	}
 }
 
-// GlobalAvgPool1D returns a column for each sequence of x, with the mean over its positions. A mask, as for
+// GlobalAveragePooling1D returns a column for each sequence of x, with the mean over its positions. A mask, as for
 // [MultiheadAttention.AttendMasked], leaves out the padding; a sequence that is all padding gives zeros.
-func (c *Context) GlobalAvgPool1D(x, mask *ggml.Tensor) *ggml.Tensor {
+func (c *Context) GlobalAveragePooling1D(x, mask *ggml.Tensor) *ggml.Tensor {
 	return c.onSequences(func(x *ggml.Tensor) *ggml.Tensor {
 		g, ne := c.GGML(), x.Shape()
 		if mask == nil {
@@ -79,11 +79,11 @@ func (c *Context) GlobalAvgPool1D(x, mask *ggml.Tensor) *ggml.Tensor {
 	})(x)
 }
 
-// GlobalMaxPool1D is [Context.GlobalAvgPool1D] for the largest value of each feature.
-func (c *Context) GlobalMaxPool1D(x, mask *ggml.Tensor) *ggml.Tensor {
+// GlobalMaxPooling1D is [Context.GlobalAveragePooling1D] for the largest value of each feature.
+func (c *Context) GlobalMaxPooling1D(x, mask *ggml.Tensor) *ggml.Tensor {
 	return c.onSequences(func(x *ggml.Tensor) *ggml.Tensor {
 		g, ne := c.GGML(), x.Shape()
-		largest := func(x *ggml.Tensor) *ggml.Tensor { return c.Reshape(c.MaxPool1D(ne[1])(x), ne[0], ne[2]) }
+		largest := func(x *ggml.Tensor) *ggml.Tensor { return c.Reshape(c.MaxPooling1D(ne[1])(x), ne[0], ne[2]) }
 		if mask == nil {
 			return largest(x)
 		}
@@ -92,8 +92,8 @@ func (c *Context) GlobalMaxPool1D(x, mask *ggml.Tensor) *ggml.Tensor {
 	})(x)
 }
 
-// Upsample2D returns a layer that makes an image factor times as wide and as high, by repeating its pixels. It takes [Bilinear].
-func (c *Context) Upsample2D(factor int, opts ...LayerOption) Func {
+// UpSampling2D returns a layer that makes an image factor times as wide and as high, by repeating its pixels. It takes [Bilinear].
+func (c *Context) UpSampling2D(factor int, opts ...LayerOption) Func {
 	var s layerSettings
 	err, mode := s.configureFactor(factor, opts, optBilinear), ggml.ScaleModeNearest
 	if s.has(optBilinear) {
@@ -107,8 +107,8 @@ func (c *Context) Upsample2D(factor int, opts ...LayerOption) Func {
 	})
 }
 
-// Upsample1D returns a layer that repeats each position of a sequence factor times.
-func (c *Context) Upsample1D(factor int, opts ...LayerOption) Func {
+// UpSampling1D returns a layer that repeats each position of a sequence factor times.
+func (c *Context) UpSampling1D(factor int, opts ...LayerOption) Func {
 	return c.layerUnless(new(layerSettings).configureFactor(factor, opts), c.onSequences(func(x *ggml.Tensor) *ggml.Tensor {
 		ne := x.Shape()
 		return c.reshape(c.GGML().Repeat4D(c.reshape(x, ne[0], 1, ne[1], ne[2]), ne[0], factor, ne[1], ne[2]), ne[0], factor*ne[1], ne[2], 1)
@@ -122,9 +122,9 @@ func (s *layerSettings) configureFactor(factor int, opts []LayerOption, takes ..
 	return s.configure(opts, takes...)
 }
 
-// Reshaper returns a layer that gives each sample a shape of up to three dimensions, with the batch after
+// ReshapeLayer returns a layer that gives each sample a shape of up to three dimensions, with the batch after
 // them, and moves no value. With one dimension it flattens images or sequences into columns.
-func (c *Context) Reshaper(shape ...int) Func {
+func (c *Context) ReshapeLayer(shape ...int) Func {
 	var err error
 	ne, length := [4]int{1, 1, 1, 1}, 1.0
 	for _, n := range shape {

@@ -27,12 +27,12 @@ func TestLayersMatchPyTorch(t *testing.T) {
 		"conv 1d":                     c.Conv1D(4, 3, 2, ag.Dilation(2), ag.Softmax),
 		"depthwise 1d":                c.DepthwiseConv1D(4, 2, ag.SamePadding()),
 		"transposed 1d":               c.ConvTranspose1D(4, 2, 2, ag.Stride(3), ag.OutputPadding(1)),
-		"max pool 1d":                 c.MaxPool1D(3, ag.Stride(1)),
-		"average pool 1d":             c.AvgPool1D(2),
-		"global average":              ag.Func(func(x *ggml.Tensor) *ggml.Tensor { return c.GlobalAvgPool1D(x, nil) }),
-		"global max":                  ag.Func(func(x *ggml.Tensor) *ggml.Tensor { return c.GlobalMaxPool1D(x, nil) }),
-		"upsample 1d":                 c.Upsample1D(2),
-		"reshape to images":           c.Reshaper(2, 5, 2),
+		"max pool 1d":                 c.MaxPooling1D(3, ag.Stride(1)),
+		"average pool 1d":             c.AveragePooling1D(2),
+		"global average":              ag.Func(func(x *ggml.Tensor) *ggml.Tensor { return c.GlobalAveragePooling1D(x, nil) }),
+		"global max":                  ag.Func(func(x *ggml.Tensor) *ggml.Tensor { return c.GlobalMaxPooling1D(x, nil) }),
+		"upsample 1d":                 c.UpSampling1D(2),
+		"reshape to images":           c.ReshapeLayer(2, 5, 2),
 	})
 	compare(torchref.Images(c), map[string]ag.Layer{
 		"layer norm of channels": c.LayerNorm(2, ag.NormAxis(2), ag.NormEpsilon(0.1)),
@@ -42,10 +42,10 @@ func TestLayersMatchPyTorch(t *testing.T) {
 		"transposed 2d":          c.ConvTranspose2D(2, 1, 2, 3, ag.Strides(1, 2)),
 		"padded transposed 2d":   c.ConvTranspose2D(2, 1, 3, 3, ag.Stride(2), ag.Padding(1), ag.OutputPadding(1), ag.NoBias()),
 		"same transposed 2d":     c.ConvTranspose2D(2, 1, 4, 3, ag.Stride(2), ag.SamePadding()),
-		"padded max pool 2d":     c.MaxPool2D(2, 3, ag.Stride(2), ag.Padding(1)),
-		"average pool 2d":        c.AvgPool2D(2, 3, ag.Strides(2, 1)),
-		"upsample 2d":            c.Upsample2D(2),
-		"bilinear upsample":      c.Upsample2D(2, ag.Bilinear()),
+		"padded max pool 2d":     c.MaxPooling2D(2, 3, ag.Stride(2), ag.Padding(1)),
+		"average pool 2d":        c.AveragePooling2D(2, 3, ag.Strides(2, 1)),
+		"upsample 2d":            c.UpSampling2D(2),
+		"bilinear upsample":      c.UpSampling2D(2, ag.Bilinear()),
 	})
 }
 
@@ -57,8 +57,8 @@ func TestPaddedLayersMatchPyTorch(t *testing.T) {
 		func() *ggml.Tensor { return attention.AttendMasked(x, x, x, mask, false) })
 	torchref.Compare(t, c, "padded transformer", append(tensors(x), block.Parameters().Tensors()...),
 		func() *ggml.Tensor { return block.ForwardMasked(x, mask) })
-	torchref.Compare(t, c, "padded global average", tensors(x), func() *ggml.Tensor { return c.GlobalAvgPool1D(x, mask) })
-	torchref.Compare(t, c, "padded global max", tensors(x), func() *ggml.Tensor { return c.GlobalMaxPool1D(x, mask) })
+	torchref.Compare(t, c, "padded global average", tensors(x), func() *ggml.Tensor { return c.GlobalAveragePooling1D(x, mask) })
+	torchref.Compare(t, c, "padded global max", tensors(x), func() *ggml.Tensor { return c.GlobalMaxPooling1D(x, mask) })
 }
 
 func TestLossesMatchPyTorch(t *testing.T) {
@@ -95,7 +95,7 @@ func TestSequencesOfABatchStayApart(t *testing.T) {
 	encode := func(ids *ggml.Tensor) []float32 {
 		mask := c.PaddingMask(ids, 0)
 		y := block.ForwardMasked(positions.Forward(words.Forward(ids)), mask)
-		values, err := c.Add(c.GlobalAvgPool1D(y, mask), c.GlobalMaxPool1D(y, mask)).GetF32()
+		values, err := c.Add(c.GlobalAveragePooling1D(y, mask), c.GlobalMaxPooling1D(y, mask)).GetF32()
 		require.NoError(t, err)
 		return values
 	}
@@ -124,20 +124,20 @@ func TestLayersRefuseWhatDoesNotFit(t *testing.T) {
 		"does not take NoBias":          c.TransformerBlock(4, 2, 6, ag.NoBias()).Forward(sequences),
 		"does not take Strides":         c.Conv1D(4, 1, 1, ag.Strides(1, 1)).Forward(sequences),
 		"does not take OutputPadding":   c.Conv2D(2, 1, 1, 1, ag.OutputPadding(0)).Forward(images),
-		"does not take an activation":   c.MaxPool2D(2, 2, ag.Relu).Forward(images),
-		"does not take Bilinear":        c.Upsample1D(2, ag.Bilinear()).Forward(sequences),
+		"does not take an activation":   c.MaxPooling2D(2, 2, ag.Relu).Forward(images),
+		"does not take Bilinear":        c.UpSampling1D(2, ag.Bilinear()).Forward(sequences),
 		"leaves no other padding":       c.Conv2D(2, 1, 1, 1, ag.SamePadding(), ag.Padding(1)).Forward(images),
 		"a stride must be from 1":       c.Conv2D(2, 1, 1, 1, ag.Stride(math.MaxInt)).Forward(images),
 		"the dilation must be":          c.Conv2D(2, 1, 1, 1, ag.Dilation(0)).Forward(images),
-		"more than half the window":     c.MaxPool1D(3, ag.Padding(2)).Forward(sequences),
-		"the factor must be":            c.Upsample2D(0).Forward(images),
+		"more than half the window":     c.MaxPooling1D(3, ag.Padding(2)).Forward(sequences),
+		"the factor must be":            c.UpSampling2D(0).Forward(images),
 		"x 3 channels x batch":          c.DepthwiseConv2D(3, 1, 1).Forward(images),
 		"4 channels x positions":        c.Conv1D(4, 1, 1).Forward(images),
-		"features x positions x batch":  c.GlobalAvgPool1D(images, nil),
+		"features x positions x batch":  c.GlobalAveragePooling1D(images, nil),
 		"should hold 5 features":        c.LayerNorm(5).Forward(sequences),
 		"up to 4 columns":               c.PositionEmbedding(4, 4).Forward(sequences),
 		"the mask is 3 x 5":             c.TransformerBlock(4, 2, 6).ForwardMasked(sequences, c.Transpose(torchref.Mask(c))),
-		"cannot take the shape [5 2 3":  c.Reshaper(5, 2, 3).Forward(sequences),
+		"cannot take the shape [5 2 3":  c.ReshapeLayer(5, 2, 3).Forward(sequences),
 		"entry 1 of sample 2 is 9":      c.SequenceEmbedding(9, 4).Forward(c.Indices([]int{0, 1, 2, 3, 4, 9}, 2, 3)),
 		"need 15 labels":                c.SoftmaxCrossEntropyLossIgnoring(sequences, c.Indices([]int{1}), 0),
 		"3 heads do not divide a width": c.TransformerBlock(4, 3, 6).Forward(sequences),

@@ -58,7 +58,7 @@ func Example_loop() {
 		log.Panic(err)
 	}
 
-	replica, err := c.Replicate(ctx, world, model, ag.Resumable(optimizer))
+	replica, err := c.Distribute(ctx, world, model, ag.Resumable(optimizer))
 	if err != nil {
 		log.Panic(err)
 	}

@@ -1,5 +1,5 @@
 // Package mpi joins the processes that mpiexec or Slurm started into a group that
-// trains one model: give the [World] to nn.Distributed or to ag's Context.Replicate.
+// trains one model: give the [World] to nn.Distributed or to ag's Context.Distribute.
 //
 // It opens MPICH or Open MPI at run time, whichever launched the process, so
 // building needs neither. The environment variable GGML_MPI_LIBRARY names another file.

@@ -69,7 +69,7 @@ func (g *graph) sameAs(saved *graph) error {
 	const other = "it holds another architecture: "
 	essence := func(l *slot) string {
 		s := l.spec
-		s.Name, s.Frozen, s.Rate = "", false, 0
+		s.Name, s.Frozen, s.Rate, s.AttentionRate = "", false, 0, 0
 		text, _ := json.Marshal(s) // it can fail only on an epsilon that Compile refuses
 		return string(text)
 	}

@@ -71,9 +71,9 @@ func planMasking(s *spec, in []Shape) (Shape, int, error) {
 
 func buildGlobalPool1D(c *ag.Context, s *spec, _ Shape) unit {
 	if s.Kind == kindGlobalMax1D {
-		return unit{masked: c.GlobalMaxPool1D}
+		return unit{masked: c.GlobalMaxPooling1D}
 	}
-	return unit{masked: c.GlobalAvgPool1D}
+	return unit{masked: c.GlobalAveragePooling1D}
 }
 
 func planPositions(_ *spec, in []Shape) (Shape, int, error) { return in[0], in[0].size(), nil }
@@ -91,7 +91,7 @@ func planAttention(s *spec, in []Shape) (Shape, int, error) {
 }
 
 func buildAttention(c *ag.Context, s *spec, in Shape) unit {
-	attention := c.MultiheadAttention(in.last(), s.Heads, ag.AttentionDropout(s.Rate))
+	attention := c.MultiheadAttention(in.last(), s.Heads, ag.AttentionDropout(s.AttentionRate))
 	u := wrap(attention)
 	u.masked = func(x, mask *ggml.Tensor) *ggml.Tensor { return attention.AttendMasked(x, x, x, mask, s.Causal) }
 	return u
@@ -108,7 +108,7 @@ func planTransformer(s *spec, in []Shape) (Shape, int, error) {
 }
 
 func buildTransformer(c *ag.Context, s *spec, in Shape) unit {
-	opts := []ag.LayerOption{s.Activation, ag.NormEpsilon(s.Epsilon), ag.BlockDropout(s.Rate), ag.AttentionDropout(s.Rate)}
+	opts := []ag.LayerOption{s.Activation, ag.NormEpsilon(s.Epsilon), ag.BlockDropout(s.Rate), ag.AttentionDropout(s.AttentionRate)}
 	if s.Causal {
 		opts = append(opts, ag.Causal())
 	}

@@ -27,7 +27,7 @@ type settings struct {
 	Momentum     float64     `json:"momentum"`
 	Betas        *[2]float64 `json:"betas,omitzero"`
 	WeightDecay  float64     `json:"weight_decay"`
-	ClipNorm     float32     `json:"clip_norm,omitzero"`
+	ClipGradNorm float32     `json:"clip_norm,omitzero"`
 	Seed         uint64      `json:"seed,string"`
 	objective
 
@@ -97,10 +97,10 @@ func Betas(beta1, beta2 float64) CompileOption {
 	return compileOption(func(s *settings) { s.Betas = &[2]float64{beta1, beta2} })
 }
 
-// ClipNorm scales the gradients of each batch down, so that together they have a
+// ClipGradNorm scales the gradients of each batch down, so that together they have a
 // Euclidean norm of at most maxNorm. The default, 0, does not clip.
-func ClipNorm(maxNorm float32) CompileOption {
-	return compileOption(func(s *settings) { s.ClipNorm = maxNorm })
+func ClipGradNorm(maxNorm float32) CompileOption {
+	return compileOption(func(s *settings) { s.ClipGradNorm = maxNorm })
 }
 
 // Seed fixes the initial weights, the shuffling and dropout, so that a run can
@@ -176,7 +176,7 @@ type network struct {
 }
 
 func newNetwork(g *graph, s settings) (*network, error) {
-	s.require(s.ClipNorm >= 0 && s.ClipNorm <= math.MaxFloat32, "ClipNorm needs a finite norm of 0 or more, not %v", s.ClipNorm)
+	s.require(s.ClipGradNorm >= 0 && s.ClipGradNorm <= math.MaxFloat32, "ClipGradNorm needs a finite norm of 0 or more, not %v", s.ClipGradNorm)
 	if s.err != nil {
 		return nil, s.err
 	}

@@ -164,13 +164,13 @@ func planPool(s *spec, in []Shape) (Shape, int, error) {
 func newPool(c *ag.Context, s *spec, in Shape) ag.Func {
 	switch stride := strideOption(s, in); s.Kind {
 	case kindMaxPool1D:
-		return c.MaxPool1D(s.Window[1], stride)
+		return c.MaxPooling1D(s.Window[1], stride)
 	case kindAveragePool1D:
-		return c.AvgPool1D(s.Window[1], stride)
+		return c.AveragePooling1D(s.Window[1], stride)
 	case kindAveragePool2D:
-		return c.AvgPool2D(s.Window[0], s.Window[1], stride)
+		return c.AveragePooling2D(s.Window[0], s.Window[1], stride)
 	default:
-		return c.MaxPool2D(s.Window[0], s.Window[1], stride)
+		return c.MaxPooling2D(s.Window[0], s.Window[1], stride)
 	}
 }
 
@@ -187,11 +187,11 @@ func planUpSampling(s *spec, in []Shape) (Shape, int, error) {
 func buildUpSampling(c *ag.Context, s *spec, in Shape) unit {
 	switch factor := s.Strides[1]; {
 	case len(in) == rankSequence:
-		return wrap(c.Upsample1D(factor))
+		return wrap(c.UpSampling1D(factor))
 	case s.Bilinear:
-		return wrap(c.Upsample2D(factor, ag.Bilinear()))
+		return wrap(c.UpSampling2D(factor, ag.Bilinear()))
 	default:
-		return wrap(c.Upsample2D(factor))
+		return wrap(c.UpSampling2D(factor))
 	}
 }
 

@@ -80,7 +80,7 @@ func TestAUsersModelResumesInAnotherProcess(t *testing.T) {
 		hidden := in.Apply(nn.Normalization(), nn.Custom("block", newBlock, nn.Shape{6}))
 		m := nn.NewModel(nodes(in), nodes(hidden.Apply(nn.Dense(4, nn.Softmax, nn.Name("class"))), hidden.Apply(nn.Dense(1, nn.Name("size")))))
 		m.Metadata().Set("classes", gguf.ArrayOf([]string{"SW", "SE", "NW", "NE"}))
-		return compile(t, m, nn.Adam(0.05), nn.Betas(0.8, 0.99), nn.ClipNorm(0.5), nn.CrossEntropy, own[0], nn.LossWeights(1, 0.5), nn.MetricRMSE, own[1])
+		return compile(t, m, nn.Adam(0.05), nn.Betas(0.8, 0.99), nn.ClipGradNorm(0.5), nn.CrossEntropy, own[0], nn.LossWeights(1, 0.5), nn.MetricRMSE, own[1])
 	}
 	whole := build()
 	history, err := whole.Fit(t.Context(), x, y, options()...)
@@ -214,7 +214,7 @@ func TestIgnoredLabelsCountForNothing(t *testing.T) {
 
 func TestClippingAndBetasByHand(t *testing.T) {
 	zeros, y := nn.Values([]int{0, 0}), nn.Values([]int{3, -4}) // the gradient of the bias is its distance from y
-	clipped := identity(t, nn.Identity, nn.MSE, nn.SGD(1, 0), nn.ClipNorm(0.5))
+	clipped := identity(t, nn.Identity, nn.MSE, nn.SGD(1, 0), nn.ClipGradNorm(0.5))
 	_, err := clipped.Fit(t.Context(), zeros, y)
 	require.NoError(t, err)
 	ref.Near(t, []float64{0.3, -0.4}, weights(t, clipped)["dense_1.b"])
@@ -249,7 +249,7 @@ func TestMisuseOfUsersParts(t *testing.T) {
 		`"top", which is not an output`:         with(nn.Dense(2), nn.CustomMetric("q", quartic, "top")),
 		"1 outputs, but 2 loss weights":         with(nn.Dense(2), nn.LossWeights(1, 1)),
 		"Betas is for Adam":                     with(nn.Dense(2), nn.Betas(0.5, 0.5), nn.SGD(1, 0)),
-		"ClipNorm needs a finite norm":          with(nn.Dense(2), nn.ClipNorm(-1)),
+		"ClipGradNorm needs a finite norm":      with(nn.Dense(2), nn.ClipGradNorm(-1)),
 		"the model has loss, each also after":   fit(nn.MSE, nn.EarlyStopping(nn.Watch("mae"), 1, 0)),
 		"AtLayer is only for Predict":           fit(nn.MSE, nn.AtLayer("dense_1")),
 		"to be weighted, it must give some for": fit(nn.CustomLoss("mse", (*ag.Context).MSELoss), nn.SampleWeights([]int{1, 2})),

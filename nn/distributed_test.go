@@ -144,7 +144,7 @@ func TestRanksTrainAsOneProcessDoes(t *testing.T) {
 		in := nn.Input(nn.Shape{3, 2})
 		tags, size := in.Apply(nn.Dense(3, nn.Softmax, nn.Name("tags"))), in.Apply(nn.Flatten(), nn.Dense(1, nn.Name("size")))
 		return compile(t, nn.NewModel(nodes(in), nodes(tags, size)),
-			append(ownSettings(rank), nn.CrossEntropy, nn.MSE, nn.IgnoreLabel(-1), nn.LossWeights(1, 0.5), nn.ClipNorm(1))...)
+			append(ownSettings(rank), nn.CrossEntropy, nn.MSE, nn.IgnoreLabel(-1), nn.LossWeights(1, 0.5), nn.ClipGradNorm(1))...)
 	}
 	regressor, fitStreamed := streamedRegressor(t)
 

@@ -47,7 +47,7 @@ func ExampleTransformerBlock() {
 }
 
 // A convolutional autoencoder squeezes 8 x 8 pictures of a cross through 8 numbers, with a loss of its own.
-func ExampleConv2DTranspose() {
+func ExampleConvTranspose2D() {
 	const side = 8
 	pictures := make([][]float64, side*side)
 	for i := range pictures {
@@ -68,7 +68,7 @@ func ExampleConv2DTranspose() {
 		nn.Dense(8),
 		nn.Dense(4*4*8, nn.Relu),
 		nn.Reshape(nn.Shape{4, 4, 8}),
-		nn.Conv2DTranspose(1, 4, 4, nn.Stride(2), nn.SamePadding(), nn.Sigmoid))
+		nn.ConvTranspose2D(1, 4, 4, nn.Stride(2), nn.SamePadding(), nn.Sigmoid))
 	if err := model.Compile(loss, nn.Adam(0.01), nn.Seed(1)); err != nil {
 		log.Panic(err)
 	}

@@ -128,7 +128,7 @@ func TestFitGoesOnToTheSameBitsAfterAFailure(t *testing.T) {
 				return at("metric", prediction, func() *ggml.Tensor { return c.GGML().Fail(failure) })
 			})
 			m := nn.Sequential(nn.Shape{2}, nn.Dense(8), nn.BatchNorm(), nn.Dropout(0.2), layer, nn.Dense(4))
-			ready(compile(t, m, loss, metric, nn.ClipNorm(1)))
+			ready(compile(t, m, loss, metric, nn.ClipGradNorm(1)))
 			for failures := 0; ; failures++ {
 				history, err := m.Fit(t.Context(), x, y, nn.Epochs(3), nn.BatchSize(16), nn.Resume())
 				if err == nil {

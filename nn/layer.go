@@ -11,28 +11,29 @@ type Layer struct {
 
 // spec is a layer's description, as checkpoints store it.
 type spec struct {
-	Kind       kindName      `json:"kind"`
-	Name       string        `json:"name,omitzero"`
-	Frozen     bool          `json:"frozen,omitzero"`
-	Input      [maxRank]int  `json:"shape,omitzero"`
-	Units      int           `json:"units,omitzero"` // or filters, or an embedding's length
-	Vocabulary int           `json:"vocabulary,omitzero"`
-	Window     [2]int        `json:"window,omitzero"` // height, width
-	Strides    [2]int        `json:"strides,omitzero"`
-	Same       bool          `json:"same_padding,omitzero"`
-	Activation ag.Activation `json:"activation,omitzero"`
-	Gate       ag.Activation `json:"recurrent_activation,omitzero"`
-	Sequences  bool          `json:"return_sequences,omitzero"`
-	Rate       float32       `json:"rate,omitzero"`
-	Epsilon    float32       `json:"epsilon,omitzero"`
-	Axis       int           `json:"axis,omitzero"`
-	Dilation   int           `json:"dilation,omitzero"` // 0 for 1
-	Bilinear   bool          `json:"bilinear,omitzero"`
-	Heads      int           `json:"heads,omitzero"`
-	Causal     bool          `json:"causal,omitzero"`
-	PreNorm    bool          `json:"pre_norm,omitzero"`
-	Masks      bool          `json:"masks,omitzero"`
-	Padding    float32       `json:"padding,omitzero"` // the id or value that Masks looks for
+	Kind          kindName      `json:"kind"`
+	Name          string        `json:"name,omitzero"`
+	Frozen        bool          `json:"frozen,omitzero"`
+	Input         [maxRank]int  `json:"shape,omitzero"`
+	Units         int           `json:"units,omitzero"` // or filters, or an embedding's length
+	Vocabulary    int           `json:"vocabulary,omitzero"`
+	Window        [2]int        `json:"window,omitzero"` // height, width
+	Strides       [2]int        `json:"strides,omitzero"`
+	Same          bool          `json:"same_padding,omitzero"`
+	Activation    ag.Activation `json:"activation,omitzero"`
+	Gate          ag.Activation `json:"recurrent_activation,omitzero"`
+	Sequences     bool          `json:"return_sequences,omitzero"`
+	Rate          float32       `json:"rate,omitzero"`
+	Epsilon       float32       `json:"epsilon,omitzero"`
+	Axis          int           `json:"axis,omitzero"`
+	Dilation      int           `json:"dilation,omitzero"` // 0 for 1
+	Bilinear      bool          `json:"bilinear,omitzero"`
+	Heads         int           `json:"heads,omitzero"`
+	Causal        bool          `json:"causal,omitzero"`
+	PreNorm       bool          `json:"pre_norm,omitzero"`
+	AttentionRate float32       `json:"attention_rate,omitzero"`
+	Masks         bool          `json:"masks,omitzero"`
+	Padding       float32       `json:"padding,omitzero"` // the id or value that Masks looks for
 
 	Custom    string       `json:"custom,omitzero"` // the user's name for the kind
 	Output    [maxRank]int `json:"output,omitzero"` // all 0 for the input's shape
@@ -78,13 +79,13 @@ func DepthwiseConv2D(kernelHeight, kernelWidth int, opts ...LayerOption) *Layer 
 	return newLayer(spec{Kind: kindDepthwise2D, Window: [2]int{kernelHeight, kernelWidth}, Strides: [2]int{1, 1}}, opts)
 }
 
-// Conv1DTranspose is the transpose of [Conv1D], with its options. A stride lengthens the sequence.
-func Conv1DTranspose(filters, kernelSize int, opts ...LayerOption) *Layer {
+// ConvTranspose1D is the transpose of [Conv1D], with its options. A stride lengthens the sequence.
+func ConvTranspose1D(filters, kernelSize int, opts ...LayerOption) *Layer {
 	return newLayer(spec{Kind: kindTransposed1D, Units: filters, Window: [2]int{1, kernelSize}, Strides: [2]int{1, 1}}, opts)
 }
 
-// Conv2DTranspose is the transpose of [Conv2D], with its options. A stride enlarges the image.
-func Conv2DTranspose(filters, kernelHeight, kernelWidth int, opts ...LayerOption) *Layer {
+// ConvTranspose2D is the transpose of [Conv2D], with its options. A stride enlarges the image.
+func ConvTranspose2D(filters, kernelHeight, kernelWidth int, opts ...LayerOption) *Layer {
 	window := [2]int{kernelHeight, kernelWidth}
 	return newLayer(spec{Kind: kindTransposed2D, Units: filters, Window: window, Strides: [2]int{1, 1}}, opts)
 }
@@ -187,14 +188,15 @@ func Masking(value float32, opts ...LayerOption) *Layer {
 	return newLayer(spec{Kind: kindMasking, Padding: value}, opts)
 }
 
-// MultiHeadAttention lets each step of a sequence attend to all that are not padding.
-// The heads must divide the features. It takes [Causal] and [DropoutRate].
-func MultiHeadAttention(heads int, opts ...LayerOption) *Layer {
+// MultiheadAttention lets each step of a sequence attend to all that are not padding.
+// The heads must divide the features. It takes [Causal] and [AttentionDropout].
+func MultiheadAttention(heads int, opts ...LayerOption) *Layer {
 	return newLayer(spec{Kind: kindAttention, Heads: heads}, opts)
 }
 
-// TransformerBlock is [ag.TransformerBlock]: [MultiHeadAttention], then a perceptron with a hidden layer of the given
-// width. It takes that layer's [Activation], which is Relu by default, [Causal], [PreNorm], [DropoutRate] and [Epsilon].
+// TransformerBlock is [ag.TransformerBlock]: [MultiheadAttention], then a perceptron with a hidden layer of the given
+// width. It takes that layer's [Activation], which is Relu by default, [Causal], [PreNorm], [Epsilon],
+// [AttentionDropout] and [BlockDropout].
 func TransformerBlock(heads, hidden int, opts ...LayerOption) *Layer {
 	return newLayer(spec{Kind: kindTransformer, Heads: heads, Units: hidden, Activation: ag.Relu, Epsilon: 1e-5}, opts)
 }

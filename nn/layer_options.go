@@ -111,10 +111,15 @@ func Causal() LayerOption {
 	return layerOption{"Causal", []kindName{kindAttention, kindTransformer}, func(s *spec) { s.Causal = true }}
 }
 
-// DropoutRate drops attention weights at the given rate in training, and in a
-// transformer block also its hidden values and its two branches. The default is 0.
-func DropoutRate(rate float32) LayerOption {
-	return layerOption{"DropoutRate", []kindName{kindAttention, kindTransformer}, func(s *spec) { s.Rate = rate }}
+// AttentionDropout drops attention weights at the given rate in training. The default is 0.
+func AttentionDropout(rate float32) LayerOption {
+	return layerOption{"AttentionDropout", []kindName{kindAttention, kindTransformer}, func(s *spec) { s.AttentionRate = rate }}
+}
+
+// BlockDropout drops at the given rate, in training, from a transformer block's
+// hidden layer and from each of its two branches. The default is 0.
+func BlockDropout(rate float32) LayerOption {
+	return layerOption{"BlockDropout", []kindName{kindTransformer}, func(s *spec) { s.Rate = rate }}
 }
 
 // PreNorm makes a transformer block normalise the input of each branch, as GPT-2 does, rather than each sum.

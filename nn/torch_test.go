@@ -55,11 +55,11 @@ func TestLayersMatchPyTorch(t *testing.T) {
 	for name, layer := range map[string]*Layer{
 		"layer norm":                  LayerNorm(Epsilon(0.01)),
 		"positions":                   PositionEmbedding(),
-		"causal attention":            MultiHeadAttention(2, Causal()),
-		"causal pre-norm transformer": TransformerBlock(2, 6, Causal(), PreNorm(), Gelu, Epsilon(0.01), DropoutRate(0.5)),
+		"causal attention":            MultiheadAttention(2, Causal()),
+		"causal pre-norm transformer": TransformerBlock(2, 6, Causal(), PreNorm(), Gelu, Epsilon(0.01), AttentionDropout(0.5), BlockDropout(0.5)),
 		"conv 1d":                     Conv1D(3, 2, Dilation(2), Softmax),
 		"depthwise 1d":                DepthwiseConv1D(2, SamePadding()),
-		"transposed 1d":               Conv1DTranspose(2, 2, Stride(3), SamePadding()),
+		"transposed 1d":               ConvTranspose1D(2, 2, Stride(3), SamePadding()),
 		"max pool 1d":                 MaxPooling1D(3, Stride(1)),
 		"average pool 1d":             AveragePooling1D(2),
 		"global average":              GlobalAveragePooling1D(),
@@ -72,8 +72,8 @@ func TestLayersMatchPyTorch(t *testing.T) {
 		"layer norm of channels":     LayerNorm(Epsilon(0.1)),
 		"dilated conv 2d":            Conv2D(3, 2, 3, Dilation(3), SamePadding()),
 		"depthwise 2d":               DepthwiseConv2D(3, 3, Stride(2), SamePadding()),
-		"transposed 2d":              Conv2DTranspose(1, 2, 3, Strides(1, 2)),
-		"same transposed 2d":         Conv2DTranspose(1, 4, 3, Stride(2), SamePadding()),
+		"transposed 2d":              ConvTranspose2D(1, 2, 3, Strides(1, 2)),
+		"same transposed 2d":         ConvTranspose2D(1, 4, 3, Stride(2), SamePadding()),
 		"average pool 2d":            AveragePooling2D(2, 3, Strides(2, 1)),
 		"upsample 2d":                UpSampling2D(2),
 		"bilinear upsample":          UpSampling2D(2, Bilinear()),
@@ -82,7 +82,7 @@ func TestLayersMatchPyTorch(t *testing.T) {
 		compareWithPyTorch(t, name, testImage, layer, false)
 	}
 	for name, layer := range map[string]*Layer{
-		"padded attention":      MultiHeadAttention(2),
+		"padded attention":      MultiheadAttention(2),
 		"padded transformer":    TransformerBlock(2, 6),
 		"padded global average": GlobalAveragePooling1D(),
 		"padded global max":     GlobalMaxPooling1D(),
@@ -95,7 +95,7 @@ func TestLayersMatchPyTorch(t *testing.T) {
 func TestPaddingIsFollowedThroughAModel(t *testing.T) {
 	encode := func(x *Node) *Node {
 		both := Concatenate([]*Node{Add([]*Node{x, x.Apply(Dense(4))}), x.Apply(LayerNorm())}, 0)
-		return both.Apply(Dropout(0.5), TransformerBlock(2, 6), MultiHeadAttention(1), GlobalAveragePooling1D())
+		return both.Apply(Dropout(0.5), TransformerBlock(2, 6), MultiheadAttention(1), GlobalAveragePooling1D())
 	}
 	ids, steps := Input(Shape{4}), Input(Shape{3, 4})
 	a, b, pad := ref.Random(1, 4), ref.Random(2, 4), []float32{-1, -1, -1, -1}
@@ -136,7 +136,7 @@ func TestLayersThatCannotBe(t *testing.T) {
 		"its dilation must be":         Sequential(testSequence, Conv1D(1, 2, Dilation(0))),
 		"does not take Strides":        Sequential(testSequence, AveragePooling1D(2, Strides(1, 1))),
 		"must hold from 1 to":          Sequential(testImage, UpSampling2D(math.MaxInt)),
-		"its output would be (":        Sequential(testImage, Conv2DTranspose(1, 2, 2, Stride(math.MaxInt), SamePadding())),
+		"its output would be (":        Sequential(testImage, ConvTranspose2D(1, 2, 2, Stride(math.MaxInt), SamePadding())),
 		"a model may have up to":       Sequential(testSequence, TransformerBlock(2, math.MaxInt)),
 		"its value is NaN":             Sequential(testSequence, Masking(float32(math.NaN()))),
 		"it takes a sequence (steps, ": Sequential(testImage, GlobalMaxPooling1D()),

@@ -181,7 +181,7 @@ func (t *trainer) trainRest(ctx context.Context, epoch int) error {
 
 // step updates the weights from one batch and counts it, or changes nothing.
 func (t *trainer) step(ctx context.Context, batch samples) error {
-	step := training.Step{Context: t.c.GGML(), Optimizer: t.optimizer, Params: t.trainable(t.model), State: t.state, MaxNorm: t.settings.ClipNorm}
+	step := training.Step{Context: t.c.GGML(), Optimizer: t.optimizer, Params: t.trainable(t.model), State: t.state, MaxNorm: t.settings.ClipGradNorm}
 	step.Exchange = func(grads ggml.Gradients, failure error) (ggml.Gradients, error) {
 		if failure != nil {
 			return nil, failure

@@ -23,7 +23,7 @@ type Summary struct {
 	Metadata        map[string]string // where exporters put class names, sample rates and the like
 	Inputs, Outputs []Info
 	Operators       map[string]int // the number of nodes of each, but for Constant
-	Weights         int            // the elements of all initializers and constants
+	NWeights        int            // the elements of all initializers and constants
 	WeightBytes     int            // as they are stored
 	Unsupported     []string       // the reasons for which [Load] would refuse the model
 }
@@ -80,7 +80,7 @@ func (s *Summary) count(graph *ir.Graph) {
 		for _, v := range g.Values {
 			if !counted[v.Constant] {
 				counted[v.Constant] = true
-				s.Weights += v.Constant.Len()
+				s.NWeights += v.Constant.Len()
 				s.WeightBytes += len(v.Constant.Bytes())
 			}
 		}
@@ -107,7 +107,7 @@ func (s Summary) String() string {
 	section("Opsets", counts(s.Opsets)...)
 	section("Inputs", each(s.Inputs, Info.String)...)
 	section("Outputs", each(s.Outputs, Info.String)...)
-	section("Weights", fmt.Sprintf("%d in %d bytes", s.Weights, s.WeightBytes))
+	section("Weights", fmt.Sprintf("%d in %d bytes", s.NWeights, s.WeightBytes))
 	section("Operators", counts(s.Operators)...)
 	section("Unsupported", each(s.Unsupported, printable)...)
 	if len(s.Unsupported) == 0 {

@@ -92,7 +92,7 @@ func sizedCalls(t *testing.T, n int) map[string]func() error {
 		"ag.PositionEmbedding":  func() error { return c.PositionEmbedding(n, 2).Parameters().Err() },
 		"ag.TransformerBlock":   func() error { return c.TransformerBlock(2, 1, n).Parameters().Err() },
 		"ag.Conv2D":             func() error { return c.Conv2D(1, n, n, 1).Parameters().Err() },
-		"ag.Upsample1D":         func() error { return read(c.Upsample1D(n).Forward(c.Noise(2))) },
+		"ag.UpSampling1D":       func() error { return read(c.UpSampling1D(n).Forward(c.Noise(2))) },
 		"ag.Noise":              func() error { return c.Noise(n).Err() },
 		"Matmul":                func() error { return errorOf(ggml.Matmul(blank(n), blank(n))) },
 		"ag.one-hot labels": func() error {
