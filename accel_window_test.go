@@ -139,6 +139,17 @@ func TestAcceleratedWinogradConvolution(t *testing.T) {
 	checkFewKernels(t, func(r *trial) { r.expectConvolution(r.winogradShape()) })
 }
 
+func TestAcceleratedWinogradConvolutionOfIntegersIsExact(t *testing.T) {
+	checkFewKernels(t, func(r *trial) {
+		c, integer := r.winogradShape(), func() float32 { return float32(r.pick(-9, 9)) }
+		r.ours, r.specials, r.limits = true, false, limits{}
+		kernel := r.leaf(TypeF32, [4]int{3, 3, c.channels, c.filters}, integer)
+		input := r.leaf(TypeF32, [4]int{c.x.in, c.y.in, c.channels, 1}, integer)
+		out, _, _ := c.exact(r.read(kernel), r.read(input), zeroGrid([4]int{c.x.out(), c.y.out(), c.filters, 1}))
+		r.expect(r.Conv2D(kernel, input, 1, 1, c.x.pad, c.y.pad, 1, 1), out)
+	})
+}
+
 func TestAcceleratedWinogradConvolutionKeepsInfinities(t *testing.T) {
 	checkFewKernels(t, func(r *trial) {
 		c := r.winogradShape()
@@ -155,7 +166,7 @@ func TestAcceleratedWinogradConvolutionKeepsInfinities(t *testing.T) {
 	})
 }
 
-// halves returns a tensor of F32 or F16 with values that both hold, and so need no rounding, but whose products do.
+// halves returns a tensor of F32 or F16 with values that both types hold exactly.
 func (r *trial) halves(typ Type, ne [4]int) (*Tensor, grid) {
 	t := r.leaf(typ, ne, func() float32 { return float32(r.pick(-1024, 1024)) / 1024 })
 	return t, r.read(t)

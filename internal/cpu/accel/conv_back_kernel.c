@@ -33,7 +33,8 @@ static void sum_part(const struct gradient * g, int64_t group, int64_t channel_b
         gg_gather_patches(g->team, p, b, gg_unit_input(c, unit), g->block);
         (g->by_dots ? gg_multiply_thin : gg_multiply)(g->team, &(struct gg_gemm){
             c->filters, sums.rows, gg_length(b.pixels),
-            gg_along_rows(gg_unit_output(c, unit) + b.pixels.begin, p->pixels), gg_along_rows(g->block, g->offsets != NULL ? 0 : p->strip_step),
+            gg_along_rows(gg_unit_output(c, unit) + b.pixels.begin, p->pixels),
+            gg_along_rows(g->block, g->offsets != NULL ? 0 : p->strip_step),
             sums.y, sums.step, .accumulate = i > blocks.begin, .b_offsets = g->offsets,
         });
         gg_count_terms(&sums, 1);

@@ -17,7 +17,8 @@ static void by_planes(const struct gg_team * team, const struct gg_conv * c) {
     for (int64_t job; (job = gg_claim(team)) < jobs;) {
         const struct gg_span part = gg_part(planes, 1, job, jobs);
         for (int64_t i = part.begin; i < part.end; i++) {
-            gg_window_loops(team)->depthwise(&(struct gg_plane){ c->x, c->y, gg_unit_input(c, i), gg_unit_kernel(c, i), gg_unit_output(c, i) });
+            const struct gg_plane plane = { c->x, c->y, gg_unit_input(c, i), gg_unit_kernel(c, i), gg_unit_output(c, i) };
+            gg_window_loops(team)->depthwise(&plane);
         }
         if (c->finished != NULL) {
             gg_finish(team, c->finished, part.begin * pixels, pixels, gg_length(part), pixels);

@@ -82,8 +82,8 @@ static void by_products(struct gg_workspace * w, const struct gg_conv * c) {
     }
     const int64_t blocks = c->images * c->groups * p->pixel_blocks, parts = gg_filter_parts(w->team, c, blocks);
     for (int64_t job; (job = gg_claim(w->team)) < blocks * parts;) {
-        const int64_t block = job / parts;
-        convolve_pixels(&f, block / p->pixel_blocks, block % p->pixel_blocks, gg_part(c->filters, w->team->loops->tile_cols, job % parts, parts));
+        const struct gg_span filters = gg_part(c->filters, w->team->loops->tile_cols, job % parts, parts);
+        convolve_pixels(&f, job / parts / p->pixel_blocks, job / parts % p->pixel_blocks, filters);
     }
 }
 

@@ -22,7 +22,9 @@ static struct unfolding unfolding_of(const struct ggml_tensor * node) {
     const struct gg_axis   x      = { input->ne[0], kernel->ne[0], columns->ne[1], args[0], args[2], args[4] };
     const struct gg_axis   y      = { input->ne[1], kernel->ne[1], columns->ne[2], args[1], args[3], args[5] };
     const struct gg_budget budget = { .pixels = 256, .rows = 320, .elements = 96 << 10 };
-    return (struct unfolding){ gg_patches_of(x, is_2d ? y : gg_flat_axis(), input->ne[1 + is_2d], budget), input->ne[2 + is_2d], input, columns };
+    return (struct unfolding){
+        gg_patches_of(x, is_2d ? y : gg_flat_axis(), input->ne[1 + is_2d], budget), input->ne[2 + is_2d], input, columns,
+    };
 }
 
 // Returns the index in the columns of a block's first element.

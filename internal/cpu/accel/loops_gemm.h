@@ -217,7 +217,8 @@ LOOP void multiply_block(const struct gg_gemm * g, const float * block, struct c
     };
     const float * a          = g->a_is_packed ? (const float *) g->a.data : block;
     const int64_t panel_step = g->a_is_packed ? TILE_ROWS : PANEL_SIZE;
-    const int64_t strays = g->m % LANES <= MAX_STRAY_ROWS && t.b_step == sizeof(float) && g->k >= LANES ? g->m % LANES : 0, m = g->m - strays;
+    const bool    has_strays = g->m % LANES <= MAX_STRAY_ROWS && t.b_step == sizeof(float) && g->k >= LANES;
+    const int64_t m          = has_strays ? g->m / LANES * LANES : g->m;
 
     float stray[MAX_STRAY_ROWS + 1][BLOCK_K];
     for (int64_t i = m; i < g->m; i++) {
@@ -227,6 +228,7 @@ LOOP void multiply_block(const struct gg_gemm * g, const float * block, struct c
         }
     }
     for (int64_t j = 0; j < g->n; j += t.cols) {
+        // Two tiles of four columns are faster than one of six and one of two.
         t.cols = g->n - j == TILE_COLS + 1 || g->n - j == TILE_COLS + 2 ? 4 : gg_min(TILE_COLS, g->n - j);
         UNROLLED for (int i = 0; i < TILE_COLS; i++) {
             const int64_t row = j + gg_min(i, t.cols - 1);
@@ -253,8 +255,9 @@ LOOP void multiply_block(const struct gg_gemm * g, const float * block, struct c
 INLINE void multiply_panels(const struct gg_gemm * g, float * block, const char * after) {
     for (int64_t i = 0; i < g->m; i += TILE_ROWS) {
         const struct gg_gemm panel = gg_block_of(*g, (struct gg_span){ i, gg_min(g->m, i + TILE_ROWS) }, (struct gg_span){ 0, g->n });
+        const char *         next  = i + TILE_ROWS < g->m ? panel.a.data + TILE_ROWS * g->a.step : after;
         pack_block(&panel, block);
-        multiply_block(&panel, block, (struct coming){ i + TILE_ROWS < g->m ? panel.a.data + TILE_ROWS * g->a.step : after, g->a.step, TILE_ROWS });
+        multiply_block(&panel, block, (struct coming){ next, g->a.step, TILE_ROWS });
     }
 }
 
@@ -268,7 +271,8 @@ LOOP void gemm(const struct gg_gemm * g, float * block) {
             struct gg_gemm part = gg_terms_of(rows, (struct gg_span){ p, gg_min(g->k, p + BLOCK_K) });
             part.accumulate |= p > 0;
             if (by_panels) {
-                multiply_panels(&part, block, p + BLOCK_K < g->k ? part.a.data + BLOCK_K * sizeof(float) : rows.a.data + rows.m * g->a.step);
+                const char * after = p + BLOCK_K < g->k ? part.a.data + BLOCK_K * sizeof(float) : rows.a.data + rows.m * g->a.step;
+                multiply_panels(&part, block, after);
                 continue;
             }
             if (!g->a_is_packed) {
