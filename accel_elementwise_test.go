@@ -356,7 +356,13 @@ func TestAcceleratedCrossEntropy(t *testing.T) {
 		r.ours = true
 		r.spread = 8
 		logits, x := r.operand(TypeF32, r.shape())
-		labels := r.leaf(TypeF32, x.ne, func() float32 { return float32(r.pick(0, 2)) / float32(x.ne[0]) })
+		at := -1
+		labels := r.leaf(TypeF32, x.ne, func() float32 {
+			if at++; math.IsInf(x.values[at], -1) { // with a label of 0, only plain ggml gives NaN
+				return 1
+			}
+			return float32(r.pick(0, 2)) / float32(x.ne[0])
+		})
 		y, rows := r.read(labels), float64(len(x.values)/x.ne[0])
 		p := x.mapRows(exactSoftMax)
 		loss := -floats.Dot(p.apply(math.Log).values, y.values) / rows
