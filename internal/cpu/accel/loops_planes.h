@@ -24,15 +24,24 @@ LOOP void transpose_plane(float * y, int64_t y_step, const float * x, int64_t x_
     }
 }
 
-// Adds a few rows at a time, so that each is read in order and y is seldom stored.
-LOOP void sum_columns(float * y, const float * x, int64_t x_step, int64_t n, int64_t rows, bool accumulate) {
-    for (; rows > 0; rows -= GG_COLUMN_BAND, x += GG_COLUMN_BAND * x_step, accumulate = true) {
-        EACH_VECTOR(n, {
-            vec band = splat(0);
-            for (int r = 0; r < gg_min(rows, GG_COLUMN_BAND); r++) {
+INLINE void sum_band(const int rows, float * y, const float * x, int64_t x_step, int64_t n, bool accumulate) {
+    EACH_VECTOR(n, {
+        vec band = splat(0);
+        UNROLLED for (int r = 0; r < GG_COLUMN_BAND; r++) {
+            if (r < rows) {
                 band += get(here, x + r * x_step);
             }
-            put(here, y, accumulate ? get(here, y) + band : band);
-        });
+        }
+        put(here, y, accumulate ? get(here, y) + band : band);
+    });
+}
+
+// Adds a few rows at a time, so that each is read in order and y is seldom stored.
+LOOP void sum_columns(float * y, const float * x, int64_t x_step, int64_t n, int64_t rows, bool accumulate) {
+    for (; rows >= GG_COLUMN_BAND; rows -= GG_COLUMN_BAND, x += GG_COLUMN_BAND * x_step, accumulate = true) {
+        sum_band(GG_COLUMN_BAND, y, x, x_step, n, accumulate);
+    }
+    if (rows > 0) {
+        sum_band(rows, y, x, x_step, n, accumulate);
     }
 }

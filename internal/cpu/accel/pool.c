@@ -85,17 +85,14 @@ static void pool_each_window(const struct gg_team * team, const struct pool * p,
     }
 }
 
-// Computes again the averages of POOL_1D that have padding in their windows.
-static void mend_edges(const struct gg_team * team, const struct pool * p, const float * x, float * y) {
+// Takes the padding out of the averages of POOL_1D, which have counted it.
+static void mend_edges(const struct gg_team * team, const struct pool * p, float * y) {
     gg_barrier(team);
     const struct gg_span rows = gg_share(team, p->planes, 1);
     for (int64_t col = 0; col < p->x.out; col++) {
-        if (gg_length(covered(&p->x, col)) == p->x.taps) {
-            continue;
-        }
-        const struct window w = window_at(p, col);
-        for (int64_t row = rows.begin; row < rows.end; row++) {
-            y[row * p->x.out + col] = average_of(team, p, x + row * p->x.in, w);
+        const int64_t inside = gg_length(covered(&p->x, col));
+        for (int64_t row = rows.begin; inside > 0 && inside < p->x.taps && row < rows.end; row++) {
+            y[row * p->x.out + col] *= (float) p->x.taps / inside;
         }
     }
 }
@@ -108,7 +105,7 @@ static void pool_in(const struct gg_team * team, const struct ggml_tensor * node
     if (!is_halving_max(&p) && !has_large_windows(&p)) {
         gg_slide(team, &(struct gg_slide){ p.x, p.y, p.planes, p.is_max ? GG_MAXIMUM : GG_AVERAGE, x, y }, own);
         if (team != NULL && p.skips_padding && p.x.pad > 0) {
-            mend_edges(team, &p, x, y);
+            mend_edges(team, &p, y);
         }
     } else if (team != NULL && is_halving_max(&p)) {
         const struct gg_span planes = gg_share(team, p.planes, 1);

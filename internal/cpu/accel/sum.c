@@ -79,6 +79,11 @@ static void sum_tiles_at(const struct gg_team * team, const struct ggml_tensor *
     double                     only = 0;
     for (int64_t i3 = at[3]; i3 < x->ne[3]; i3 += node->ne[3]) {
         for (int64_t i2 = at[2]; i2 < x->ne[2]; i2 += node->ne[2]) {
+            if (node->ne[0] == x->ne[0] && node->ne[0] > 1) { // whole rows are the terms
+                const float * first = (const float *) gg_row(x, at[1], i2, i3) + at[0];
+                add_rows(team, &sums, first, node->ne[1] * x->nb[1] / sizeof(float), x->ne[1] / node->ne[1]);
+                continue;
+            }
             for (int64_t i1 = at[1]; i1 < x->ne[1]; i1 += node->ne[1]) {
                 const float * row = (const float *) gg_row(x, i1, i2, i3) + at[0];
                 if (node->ne[0] == 1) {
