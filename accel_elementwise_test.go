@@ -243,6 +243,10 @@ func TestAcceleratedCopies(t *testing.T) {
 		r.expect(r.Cont(a), x)
 		r.expect(r.Cast(a, to), x)
 
+		if from == TypeF32 && !r.specials {
+			r.expect(r.Cast(r.Transpose(r.Cast(r.Transpose(a), TypeI32)), TypeF32), x.apply(math.Trunc))
+		}
+
 		target, _ := r.operand(to, ne)
 		r.expect(r.Cpy(a, target), x)
 		reshaped, _ := r.operand(to, [4]int{ne[1], ne[3], ne[0], ne[2]})

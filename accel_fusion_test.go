@@ -1,8 +1,10 @@
 package ggml
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -158,6 +160,35 @@ func TestFusedGraphsGiveTheBitsOfUnfusedOnes(t *testing.T) {
 	})
 	for name, b := range backends {
 		assert.Equal(t, b.target.Chains, removed[name] > 0, "%s has %d steps fewer", name, removed[name])
+	}
+}
+
+// So large a result is stored past the caches, wherever a row of it begins a line.
+func TestALargeChain(t *testing.T) {
+	const width, rows = 1003, 3200
+	x, row := make([]float32, width*rows), make([]float32, width)
+	for i := range x {
+		x[i], row[i%width] = float32(i%4099), float32(i%width)
+	}
+	c, err := Init(1<<20, NoAlloc())
+	require.NoError(t, err)
+	defer c.Free()
+	a, b := c.NewTensor2D(TypeF32, width, rows), c.NewTensor1D(TypeF32, width)
+	y := c.Relu(c.Sub(a, b))
+	g, err := c.BuildForwardExpand(y)
+	require.NoError(t, err)
+	allocator, err := GallocrNew()
+	require.NoError(t, err)
+	defer allocator.Free()
+	require.NoError(t, errors.Join(allocator.AllocGraph(g), a.SetF32(x), b.SetF32(row)))
+	for i := range x {
+		x[i] = max(0, x[i]-row[i%width])
+	}
+	for name, backend := range acceleratedBackends(t) {
+		if backend.target.Chains {
+			require.NoError(t, errors.Join(y.SetZero(), backend.GraphCompute(g)))
+			require.NoError(t, y.BorrowF32(func(got []float32) { assert.True(t, slices.Equal(x, got), name) }))
+		}
 	}
 }
 

@@ -184,7 +184,8 @@ func (n *network) compute(part *graph, batch samples) ([][]float32, error) {
 	}
 	tensors, values := make([]*ggml.Tensor, len(outputs)), make([][]float32, len(outputs))
 	for i, at := range part.outputs {
-		tensors[i] = part.steps[at].out.toColumns(n.c, outputs[i].value)
+		// No gradient can pass from this copy, so the values on the way to it are not kept, and can be fused.
+		tensors[i] = n.c.GGML().Cont(n.c.GGML().Detach(part.steps[at].out.toColumns(n.c, outputs[i].value)))
 	}
 	if err := n.c.GGML().Eval(tensors...); err != nil {
 		return nil, err

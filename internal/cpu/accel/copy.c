@@ -17,16 +17,10 @@ static enum gg_map copy_map(enum ggml_type type) {
 
 static enum gg_map map_of(const struct ggml_tensor * node) {
     const enum ggml_type from = node->src[0]->type, to = node->type;
-    if (from == to) {
-        return copy_map(to);
-    }
-    if (from == GGML_TYPE_F32) {
-        return to == GGML_TYPE_F16 ? GG_MAP_TO_F16 : to == GGML_TYPE_BF16 ? GG_MAP_TO_BF16 : GG_MAP_NONE;
-    }
-    return to != GGML_TYPE_F32 ? GG_MAP_NONE : from == GGML_TYPE_F16 ? GG_MAP_FROM_F16 : from == GGML_TYPE_BF16 ? GG_MAP_FROM_BF16 : GG_MAP_NONE;
+    return from == to ? copy_map(to) : gg_conversion(from, to);
 }
 
-// The two sides of a copy that has a map.
+// The two sides of a copy whose types have no blocks.
 struct copy {
     struct gg_walk walk;
     int            across, down; // the dimension along which the elements of the result are adjacent, and of the source; or -1
@@ -76,6 +70,32 @@ static void convert(const struct gg_team * team, const struct ggml_tensor * node
     gg_evaluate_share(team, &f, node);
 }
 
+// Converts the rows of a tile.
+static void convert_rows(gg_map_loop loop, char * to, int64_t to_step, const char * from, int64_t from_step, int64_t length, int64_t rows) {
+    for (; rows > 0; rows--, to += to_step, from += from_step) {
+        loop(to, from, NULL, length);
+    }
+}
+
+// Transposes m runs of n elements. A side that is not F32 goes through a tile that is, unless it needs no converting.
+static void transpose_tile(const struct gg_team * team, const struct ggml_tensor * node, char * y, int64_t y_step, const char * x,
+                           int64_t x_step, int64_t m, int64_t n) {
+    enum { ROW = TILE * sizeof(float) };
+    _Alignas(GG_CACHE_LINE) char before[TILE * ROW], after[TILE * ROW];
+
+    const enum ggml_type from = node->src[0]->type, to = node->type;
+    const bool           narrows = from != to && to != GGML_TYPE_F32;
+    if (from != to && from != GGML_TYPE_F32) {
+        convert_rows(team->loops->maps[gg_conversion(from, GGML_TYPE_F32)], before, ROW, x, x_step, n, m);
+        x      = before;
+        x_step = ROW;
+    }
+    team->loops->transpose((float *) (narrows ? after : y), narrows ? TILE : y_step / sizeof(float), (const float *) x, x_step / sizeof(float), m, n);
+    if (narrows) {
+        convert_rows(team->loops->maps[gg_conversion(GGML_TYPE_F32, to)], y, y_step, after, ROW, m, n);
+    }
+}
+
 static void copy_transposed(const struct gg_team * team, const struct ggml_tensor * node) {
     struct copy c;
     describe(&c, node);
@@ -97,28 +117,30 @@ static void copy_transposed(const struct gg_team * team, const struct ggml_tenso
             y += at[d] * to->step[d];
             x += at[d] * from->step[d];
         }
-        team->loops->transpose((float *) y, to->step[down] / sizeof(float), (const float *) x, from->step[across] / sizeof(float),
-                               gg_min(TILE, w.ne[across] - at[across]), gg_min(TILE, w.ne[down] - at[down]));
+        transpose_tile(team, node, y, to->step[down], x, from->step[across], gg_min(TILE, w.ne[across] - at[across]),
+                       gg_min(TILE, w.ne[down] - at[down]));
     }
 }
 
 struct gg_plan gg_plan_copy(const struct ggml_tensor * node) {
     const struct ggml_tensor * from = node->src[0];
     const enum gg_map          map  = map_of(node);
-    if (map != GG_MAP_NONE) {
-        struct copy c;
-        describe(&c, node);
-        if (c.across >= 0 && c.across == c.down) {
-            const bool is_memcpy = from->type == node->type && c.walk.ne[1] == 1;
-            return (struct gg_plan){ .kernel = is_memcpy ? NULL : copy_rows };
-        }
-        if (map == GG_MAP_COPY && c.across >= 0 && c.down >= 0) {
-            return (struct gg_plan){ .kernel = copy_transposed };
-        }
-    }
+
     // Going through F32 would change a signalling NaN, which a copy within one type keeps.
-    const bool converts = gg_is_float(from->type) && gg_is_float(node->type) && (from->type != node->type || node->type == GGML_TYPE_F32);
-    return (struct gg_plan){ .kernel = converts && node->nb[0] == ggml_type_size(node->type) ? convert : NULL };
+    const bool by_f32 = gg_is_float(from->type) && gg_is_float(node->type) && (from->type != node->type || node->type == GGML_TYPE_F32);
+    if (map == GG_MAP_NONE && !by_f32) {
+        return (struct gg_plan){ 0 };
+    }
+    struct copy c;
+    describe(&c, node);
+    if (map != GG_MAP_NONE && c.across >= 0 && c.across == c.down) {
+        const bool is_memcpy = from->type == node->type && c.walk.ne[1] == 1;
+        return (struct gg_plan){ .kernel = is_memcpy ? NULL : copy_rows };
+    }
+    if ((map == GG_MAP_COPY || from->type != node->type) && c.across >= 0 && c.down >= 0 && c.across != c.down) {
+        return (struct gg_plan){ .kernel = copy_transposed };
+    }
+    return (struct gg_plan){ .kernel = by_f32 && node->nb[0] == ggml_type_size(node->type) ? convert : NULL };
 }
 
 // Makes the copy of one of the two operands to its place in the result.

@@ -44,13 +44,16 @@ static inline void gg_evaluate_share(const struct gg_team * team, const struct g
 static inline bool gg_is_float(enum ggml_type type) { return type == GGML_TYPE_F32 || type == GGML_TYPE_F16 || type == GGML_TYPE_BF16; }
 
 // A formula becomes instructions that change one value, of which several vectors are in the registers at a time.
-// Beside the functions, COPY loads the value, FILL sets it to a constant, and this stores it.
-enum { GG_STORE = GG_MAP_COUNT };
+// Beside the functions, COPY, FROM_F16 and FROM_BF16 load the value, FILL sets it to a constant, and TO_F16 and TO_BF16 store it.
+enum {
+    GG_STORE = GG_MAP_COUNT,
+    GG_STORE_PAST_CACHES, // only last, and at the start of a cache line
+};
 
 struct gg_instruction {
     int     op;
-    float * operand;
-    int64_t moves; // all ones if the operand has every element, and 0 if it is constants or holds a value for later
+    char *  operand;
+    int64_t step; // from one element to the next; 0 for constants, and for where a value is held for later
 };
 
 // The most elements in the registers.
@@ -58,6 +61,7 @@ enum { GG_TILE_FLOATS = 128 };
 
 struct gg_formula_loops {
     void (*run)(const struct gg_instruction * code, const struct gg_instruction * end, int64_t n);
+    void (*await_stores)(void); // those past the caches, so that other threads see them
 };
 
 GG_DECLARE_LEVELS(struct gg_formula_loops, gg_formula_loops);

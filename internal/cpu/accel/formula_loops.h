@@ -3,7 +3,7 @@
 #include "loops_math.h"
 
 // The elements that are left after the whole tiles go in short ones.
-enum { TILE_VECS = 8, SHORT_TILE_VECS = 2 };
+enum { TILE_VECS = 8, SHORT_TILE_VECS = 4 };
 
 _Static_assert(TILE_VECS * LANES <= GG_TILE_FLOATS, "a value that is held for later has room");
 
@@ -26,13 +26,19 @@ _Static_assert(TILE_VECS * LANES <= GG_TILE_FLOATS, "a value that is held for la
 INLINE void run_tile(const int vecs, const struct gg_instruction * i, const struct gg_instruction * end, int64_t at, int64_t n) {
     vec value[TILE_VECS] = { 0 };
     for (; i < end; i++) {
-        float * const operand = i->operand + (at & i->moves);
+        float * const    operand = (float *) (i->operand + at * i->step);
+        uint16_t * const halves  = (uint16_t *) operand;
         switch (i->op) {
             GG_FUNCTIONS(UNARY, BINARY, WITH_SCALAR, WITH_SCALARS)
             BINARY(COPY, b)
             WITH_SCALAR(FILL, b)
-        case GG_STORE:
-            EACH_OF_TILE(put(here, operand, a))
+            UNARY(FROM_F16, load_f16(halves + here.at, here.count))
+            UNARY(FROM_BF16, load_bf16(halves + here.at, here.count))
+        case GG_MAP_TO_F16:        EACH_OF_TILE(store_f16(halves + here.at, a, here.count))
+        case GG_MAP_TO_BF16:       EACH_OF_TILE(store_nearest_bf16(halves + here.at, a, here.count))
+        case GG_STORE:             EACH_OF_TILE(put(here, operand, a))
+        case GG_STORE_PAST_CACHES: EACH_OF_TILE(here.count == LANES ? store_past_caches(operand + here.at, a) : put(here, operand, a))
+        default:                   __builtin_unreachable();
         }
     }
 }
@@ -47,4 +53,6 @@ LOOP void run(const struct gg_instruction * code, const struct gg_instruction * 
     }
 }
 
-const struct gg_formula_loops AT_LEVEL(gg_formula_loops) = { run };
+LOOP void await_stores(void) { await_stores_past_caches(); }
+
+const struct gg_formula_loops AT_LEVEL(gg_formula_loops) = { run, await_stores };

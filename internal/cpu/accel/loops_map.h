@@ -39,6 +39,9 @@ LOOP void map_FROM_BF16(void * y, const void * a, const float * b, int64_t n) {
     EACH_VECTOR(n, put(here, y, load_bf16((const uint16_t *) a + here.at, here.count)));
 }
 
+UNARY(TO_I32, (vec) __builtin_convertvector(a, integers))
+UNARY(FROM_I32, __builtin_convertvector((integers) a, vec))
+
 LOOP void map_GATHER(void * y, const void * a, const float * b, int64_t n) {
     const int64_t step = *(const int64_t *) b;
     for (int64_t i = 0; i < n; i++) {

@@ -1,6 +1,8 @@
 // Functions of a vector. Each gives for NaN and the infinities what ggml's does.
 #pragma once
 
+typedef int32_t integers __attribute__((vector_size(sizeof(vec))));
+
 // Splits x into n*ln 2 and the rest, which is at most 0.35, for |x| < 2^15.
 INLINE vec reduce_by_ln2(vec x, vec * n) {
     const float rounder = 0x1.8p23f;   // a sum with this has no bits left for a fraction
@@ -108,7 +110,6 @@ INLINE vec twice_atanh(vec s) {
 
 // Splits x into a power of 2 and a factor within a root of 2 from 1.
 INLINE vec log_of(vec x) {
-    typedef int32_t integers __attribute__((vector_size(sizeof(vec))));
     enum { ROOT_OF_HALF = 0x3f3504f3, FRACTION_BITS = 23 };
 
     const mask     subnormal = above(splat(FLT_MIN), x);
@@ -152,4 +153,13 @@ INLINE vec sine(vec x, const int quarter_turns) {
     const words size    = ((words) mul_add(odd * r2, r, r) & ~is_odd) | ((words) mul_add(even, r2, splat(1)) & is_odd);
     const vec   y       = (vec) (size ^ (quarter & 2) << 30);
     return max_lanes(max(magnitude(x), splat(0))) > LARGEST_REDUCED_ANGLE ? with_far_sines(y, x, quarter_turns) : y;
+}
+
+// Rounds to the nearest, and a tie to the even one. A NaN stays one, whichever of its bits are set.
+INLINE void store_nearest_bf16(uint16_t * p, vec v, int n) {
+    typedef uint16_t halves __attribute__((vector_size(sizeof(vec) / 2)));
+
+    const words  bits    = (words) v, nearest = bits + 0x7fff + (bits >> 16 & 1), quiet = bits | 0x400000;
+    const halves rounded = __builtin_convertvector((words) choose(at_most(v, v), (vec) nearest, (vec) quiet) >> 16, halves);
+    memcpy(p, &rounded, n * sizeof *p);
 }

@@ -1,7 +1,7 @@
 // The elementwise functions, from which both their own loops (loops_map.h) and formulas (formula_loops.h) are made.
 #pragma once
 
-#include <stdint.h>
+#include <ggml.h>
 
 // Each is given by its result, in terms of the vector a and of b and c. For a BINARY one b is a vector;
 // for the others they are constants. A gated one multiplies its activation of a by b.
@@ -55,7 +55,7 @@
 #define GG_MOVES(X)                                            \
     X(COPY) X(FILL) X(COPY_8) X(COPY_16) X(COPY_64)            \
     X(TO_F16) X(TO_BF16) X(FROM_F16) X(FROM_BF16)              \
-    X(GATHER) X(GATHER_F16) X(GATHER_BF16)
+    X(TO_I32) X(FROM_I32) X(GATHER) X(GATHER_F16) X(GATHER_BF16)
 
 #define GG_MAPS(X) GG_MOVES(X) GG_FUNCTIONS(X, X, X, X)
 
@@ -79,5 +79,17 @@ static inline enum gg_map gg_with_constant_operand(enum gg_map map) {
     case GG_MAP_MUL:  return GG_MAP_MUL_SCALAR;
     case GG_MAP_DIV:  return GG_MAP_DIV_SCALAR;
     default:          return GG_MAP_NONE;
+    }
+}
+
+// Returns the map that converts adjacent elements, where one of the types is F32; or GG_MAP_NONE.
+static inline enum gg_map gg_conversion(enum ggml_type from, enum ggml_type to) {
+    const bool widens = to == GGML_TYPE_F32;
+    switch (widens ? from : from == GGML_TYPE_F32 ? to : GGML_TYPE_COUNT) {
+    case GGML_TYPE_F32:  return GG_MAP_COPY;
+    case GGML_TYPE_F16:  return widens ? GG_MAP_FROM_F16 : GG_MAP_TO_F16;
+    case GGML_TYPE_BF16: return widens ? GG_MAP_FROM_BF16 : GG_MAP_TO_BF16;
+    case GGML_TYPE_I32:  return widens ? GG_MAP_FROM_I32 : GG_MAP_TO_I32;
+    default:             return GG_MAP_NONE;
     }
 }

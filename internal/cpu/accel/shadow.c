@@ -109,6 +109,14 @@ static bool reserve_scratch(struct accelerator * acc, int threads) {
     return acc->scratch != NULL;
 }
 
+// ggml gives each such row to memcpy.
+static inline bool copies_few_rows(const struct ggml_tensor * node) {
+    enum { FEW_ROWS = 16 };
+    const struct ggml_tensor * from = node->src[0];
+    return from->type == node->type && from->ne[1] * from->ne[2] * from->ne[3] <= FEW_ROWS && from->nb[0] == node->nb[0] &&
+           from->nb[0] == ggml_type_size(from->type) && (ggml_are_same_shape(from, node) || ggml_is_contiguous(node));
+}
+
 // Reports that ggml computes a node in less time than planning it would take. Only exact arithmetic
 // qualifies, so that how an element is rounded never depends on the size of its tensor.
 static inline bool is_trivial(const struct ggml_tensor * node) {
@@ -117,8 +125,10 @@ static inline bool is_trivial(const struct ggml_tensor * node) {
     case GGML_OP_NONE: case GGML_OP_VIEW: case GGML_OP_RESHAPE: case GGML_OP_PERMUTE: case GGML_OP_TRANSPOSE:
         return true;
     case GGML_OP_ADD: case GGML_OP_SUB: case GGML_OP_MUL: case GGML_OP_DIV: case GGML_OP_SQR: case GGML_OP_SQRT:
-    case GGML_OP_CLAMP: case GGML_OP_REPEAT: case GGML_OP_CONCAT: case GGML_OP_CPY: case GGML_OP_CONT: case GGML_OP_DUP:
+    case GGML_OP_CLAMP: case GGML_OP_REPEAT: case GGML_OP_CONCAT:
         return gg_elements(node) < FEW_ELEMENTS && !gg_has_links(node);
+    case GGML_OP_CPY: case GGML_OP_CONT: case GGML_OP_DUP:
+        return gg_elements(node) < FEW_ELEMENTS || copies_few_rows(node);
     default:
         return false;
     }

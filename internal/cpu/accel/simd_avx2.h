@@ -17,6 +17,9 @@ INLINE vec  splat(float x) { return _mm256_set1_ps(x); }
 INLINE vec  load(const float * p) { return _mm256_loadu_ps(p); }
 INLINE void store(float * p, vec v) { _mm256_storeu_ps(p, v); }
 
+INLINE void store_past_caches(float * p, vec v) { _mm256_stream_ps(p, v); }
+INLINE void await_stores_past_caches(void) { _mm_sfence(); }
+
 INLINE mask first(int64_t n) {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32(gg_min(n, LANES)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }

@@ -17,6 +17,10 @@ INLINE vec  splat(float x) { return _mm512_set1_ps(x); }
 INLINE vec  load(const float * p) { return _mm512_loadu_ps(p); }
 INLINE void store(float * p, vec v) { _mm512_storeu_ps(p, v); }
 
+// Stores at an address that is aligned to a vec, without first fetching it. Other threads see that only after the wait.
+INLINE void store_past_caches(float * p, vec v) { _mm512_stream_ps(p, v); }
+INLINE void await_stores_past_caches(void) { _mm_sfence(); }
+
 // Selects the first n lanes, for n >= 0.
 INLINE mask first(int64_t n) { return n >= LANES ? 0xffff : (1u << n) - 1; }
 

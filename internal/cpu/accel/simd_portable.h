@@ -23,6 +23,9 @@ INLINE vec load(const float * p) {
 
 INLINE void store(float * p, vec v) { memcpy(p, &v, sizeof v); }
 
+INLINE void store_past_caches(float * p, vec v) { store(p, v); }
+INLINE void await_stores_past_caches(void) {}
+
 INLINE mask first(int64_t n) { return (mask){ 0, 1, 2, 3 } < (int32_t) gg_min(n, LANES); }
 
 INLINE bool selects_all(mask m) { return m[0] & m[1] & m[2] & m[3]; }

@@ -45,7 +45,7 @@ static inline char * element(const struct gg_array * a, const int64_t at[GGML_MA
 struct gg_run gg_run_at(const struct gg_walk * w, int array, int64_t first) {
     int64_t at[GGML_MAX_DIMS] = { first };
     carry(w, at);
-    return (struct gg_run){ (float *) element(&w->arrays[array], at, first), w->ne[0] - at[0] };
+    return (struct gg_run){ element(&w->arrays[array], at, first), w->ne[0] - at[0] };
 }
 
 void gg_walk_span(const struct gg_walk * w, gg_map_loop loop, struct gg_span span) {

@@ -77,7 +77,7 @@ void gg_walk_along(struct gg_walk * walk, int dim);
 
 // What is left of a run.
 struct gg_run {
-    float * data;
+    char *  data;
     int64_t length;
 };
 
