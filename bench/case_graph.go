@@ -169,16 +169,33 @@ func unary(op func(*ggml.Context, *ggml.Tensor) *ggml.Tensor) setup {
 	}
 }
 
-// chain computes relu(x*gain + bias)² / 2. Unfused, it takes the same memory that an allocator would give it.
-func chain(fused bool) setup {
+// A chainForm is what becomes of the intermediate results of a chain.
+type chainForm int
+
+const (
+	fused   chainForm = iota
+	inPlace           // as an allocator would store them unfused
+	kept              // each in memory of its own, as in a context's pool
+)
+
+// chain computes relu(x*gain + bias)² / 2.
+func chain(form chainForm) setup {
 	const side = 2000
 	return func(r rig) (workload, error) {
-		return r.single(func(b *builder) *ggml.Tensor {
-			y, bias := b.Mul(b.random(ggml.TypeF32, 1, side, side, 1), b.random(ggml.TypeF32, 2, side, 1, 1)), b.random(ggml.TypeF32, 3, side, 1, 1)
-			if fused {
-				return b.Scale(b.Sqr(b.Relu(b.Add(y, bias))), 0.5)
+		return r.graph(1, func(b *builder) ([]*ggml.Tensor, error) {
+			x, gain, bias := b.random(ggml.TypeF32, 1, side, side, 1), b.random(ggml.TypeF32, 2, side, 1, 1), b.random(ggml.TypeF32, 3, side, 1, 1)
+			product := b.Mul(x, gain)
+			if form == inPlace {
+				return []*ggml.Tensor{b.ScaleInplace(b.SqrInplace(b.ReluInplace(b.AddInplace(product, bias))), 0.5)}, nil
 			}
-			return b.ScaleInplace(b.SqrInplace(b.ReluInplace(b.AddInplace(y, bias))), 0.5)
+			sum := b.Add(product, bias)
+			positive := b.Relu(sum)
+			square := b.Sqr(positive)
+			outputs := []*ggml.Tensor{b.Scale(square, 0.5)}
+			if form == kept {
+				outputs = append(outputs, product, sum, positive, square)
+			}
+			return outputs, nil
 		})
 	}
 }

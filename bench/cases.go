@@ -95,8 +95,9 @@ func cases() []benchCase {
 		{name: "tanh", title: "tanh, 1024 x 1024", peers: all, tolerance: exact, setup: unary((*ggml.Context).Tanh)},
 		{name: "soft_max", title: "soft_max, 1024 x 1024", peers: all, tolerance: exact, setup: unary((*ggml.Context).SoftMax)},
 		{name: "silu", title: "silu, 1024 x 1024", peers: ggmls, tolerance: exact, setup: unary((*ggml.Context).Silu)},
-		{name: "chain/fused", title: "Five elementwise ops on 4 million elements", peers: ggmls, tolerance: exact, setup: chain(true)},
-		{name: "chain/unfused", title: "The same in place, which is never fused", tolerance: exact, setup: chain(false)},
+		{name: "chain/fused", title: "Five elementwise ops on 4 million elements", peers: ggmls, tolerance: exact, setup: chain(fused)},
+		{name: "chain/in-place", title: "The same unfused, in place", setup: chain(inPlace)},
+		{name: "chain/kept", title: "The same unfused, with every result kept", setup: chain(kept)},
 		{name: "tiny/add", title: "5-element add", peers: ggmls, tolerance: exact, setup: tinyAdd},
 		{name: "tiny/bare", title: "5-element add, against the bare C call", peers: ggmls, setup: tinyAdd, bare: bareAdd},
 
