@@ -170,3 +170,17 @@ func TestDPTrainKeepsTheIterationBeforeItDiverged(t *testing.T) {
 	require.ErrorIs(t, err, ag.ErrDiverged)
 	assert.Equal(t, want, got)
 }
+
+// testdata/version1.gguf is a session after 2 epochs. Never write it again: it stands for users' files.
+// The figures are the last layer's bias in the session that wrote it, then and after 2 more epochs.
+func TestVersion1CheckpointStillLoadsAndResumes(t *testing.T) {
+	bias := func(s *session) []float64 { return ref.Read(t, s.model.Parameters()[5].Tensor) }
+	s := newSession(t, 2)
+	var facts gguf.Metadata
+	require.NoError(t, s.LoadModel("testdata/version1.gguf", s.model, s.resumable(), ag.Metadata(&facts)))
+	epoch, err := facts.Int("epoch")
+	require.NoError(t, err)
+	assert.Equal(t, 2, epoch)
+	ref.Near(t, []float64{-0.109145}, bias(s))
+	ref.Near(t, []float64{-0.017403}, bias(s.train(t, 2)))
+}

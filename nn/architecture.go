@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/gguf"
@@ -23,11 +24,18 @@ type savedNode struct {
 	Inputs []int `json:"inputs,omitempty"`
 }
 
+// dilatedPrefix comes before the stored kind of a dilated convolution. A reader that knows
+// no dilation then refuses the file, rather than pass over the key and predict something else.
+const dilatedPrefix = "dilated_"
+
 func (m *Model) describe(g *graph) savedGraph {
 	saved := savedGraph{Inputs: g.inputs, Outputs: g.outputs}
 	for _, l := range g.layers {
 		s := l.spec
 		s.Name, s.Frozen = l.name, m.isFrozen(l.Layer)
+		if s.Dilation > 1 {
+			s.Kind = dilatedPrefix + s.Kind
+		}
 		saved.Layers = append(saved.Layers, s)
 	}
 	for _, s := range g.steps {
@@ -43,6 +51,7 @@ func (saved savedGraph) model(constructors map[string]Constructor) (*Model, erro
 	}
 	layers := make([]*Layer, len(saved.Layers))
 	for i, s := range saved.Layers {
+		s.Kind = kindName(strings.TrimPrefix(string(s.Kind), dilatedPrefix))
 		if layers[i] = (&Layer{spec: s}); s.Kind == kindCustom {
 			layers[i].construct = new(constructors[s.Custom])
 		}

@@ -33,6 +33,8 @@ func (u *unit) run(c *ag.Context, s *spec, in, out Shape, inputs []signal) (y, m
 		return refuse("it cannot pass over padding")
 	case len(out) != rankSequence:
 		return y, nil
+	case s.Kind == kindCustom && out[0] == in[0]: // its other inputs may have any shape
+		return y, inputs[0].mask
 	case out[0] == in[0]: // a step is padding if it is in any input
 		return y, combine(masksOf(c, inputs), c.Mul)
 	case s.Kind == kindConcatenate:

@@ -134,21 +134,29 @@ func (n *network) bind(x, y Data, w weighting, first int) (samples, error) {
 	if err != nil {
 		return s, err
 	}
-	if err := y.count("outputs", len(n.heads)); err != nil {
+	what, supervised := "outputs", slices.DeleteFunc(slices.Clone(n.heads), func(h head) bool { return h.loss == Penalty })
+	if len(supervised) < len(n.heads) {
+		what = "outputs that take a target"
+	}
+	if err := y.count(what, len(supervised)); err != nil {
 		return s, err
 	}
+	s.y = make([]column, len(n.heads))
 	for i, h := range n.heads {
+		if h.loss == Penalty {
+			continue
+		}
 		if err := h.check(); err != nil {
 			return s, h.blame(err)
 		}
-		target, err := h.bind(y.columns[i], s)
+		target, err := h.bind(y.columns[0], s)
 		if err == nil {
 			err = h.checkClassWeights(target, w)
 		}
 		if err != nil {
 			return s, fmt.Errorf("targets for %w", h.blame(err))
 		}
-		s.y = append(s.y, target)
+		s.y[i], y.columns = target, y.columns[1:]
 	}
 	if w.samples != nil && len(w.samples) != len(s.rows) {
 		return s, fault.New(ggml.ErrShape, "there are %d sample weights for %d samples", len(w.samples), len(s.rows))

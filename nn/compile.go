@@ -50,7 +50,7 @@ const optimizerAdam, optimizerSGD = "adam", "sgd"
 func defaultSettings() settings {
 	return settings{
 		Optimizer: optimizerAdam, LearningRate: 1e-3, Seed: rand.Uint64(), where: ag.Device("auto"),
-		objective: objective{Losses: []Loss{CrossEntropy}}, measures: map[Loss]Measure{MSE: squaredError, MAE: absoluteError},
+		objective: objective{Losses: []Loss{CrossEntropy}}, measures: map[Loss]Measure{MSE: squaredError, MAE: absoluteError, Penalty: itself},
 	}
 }
 

@@ -23,7 +23,7 @@ import (
 type Constructor func(c *ag.Context, in Shape) ag.Layer
 
 // Custom is a layer of your own, whose output has the given shape, or with nil
-// that of its input. It takes an [Activation].
+// that of its input. It takes an [Activation]. For several inputs, see [Merge].
 //
 // A checkpoint keeps its weights and the name of its kind, and [CustomKind] gives
 // [LoadModel] the constructor. So layers of one kind must have the same one.
@@ -33,6 +33,33 @@ func Custom(kind string, construct Constructor, output Shape, opts ...LayerOptio
 		s.Output = [maxRank]int{-1} // which Compile reports
 	}
 	return newLayer(s, opts)
+}
+
+// A Merger is an [ag.Layer] that takes several inputs, in the order that [Merge] was given them.
+type Merger interface {
+	Merge(x []*ggml.Tensor) *ggml.Tensor
+}
+
+// MergeFunc is a function as a layer that is a [Merger] and has no parameters.
+type MergeFunc func(x []*ggml.Tensor) *ggml.Tensor
+
+// Merge calls f.
+func (f MergeFunc) Merge(x []*ggml.Tensor) *ggml.Tensor { return f(x) }
+
+// Forward calls f with one input.
+func (f MergeFunc) Forward(x *ggml.Tensor) *ggml.Tensor { return f([]*ggml.Tensor{x}) }
+
+// Parameters returns none.
+func (MergeFunc) Parameters() ag.Params { return nil }
+
+// SetTraining does nothing.
+func (MergeFunc) SetTraining(bool) {}
+
+// Merge feeds several nodes to a [Custom] layer, which must be a [Merger].
+// The first node gives the shape that its [Constructor] gets and that a nil output shape keeps,
+// and any mark of padding.
+func Merge(nodes []*Node, layer *Layer) *Node {
+	return &Node{layer: layer, inputs: slices.Clone(nodes)}
 }
 
 // CustomKind tells [LoadModel] how to make the [Custom] layers of a kind, if the file has any.
@@ -68,7 +95,7 @@ func buildCustom(c *ag.Context, s *spec, in Shape) unit {
 	u := wrap(layer)
 	u.statistics = c.StateOf(layer)
 	u.forward = func(in Shape, x []*ggml.Tensor) *ggml.Tensor {
-		y := layer.Forward(x[0])
+		y := forwardCustom(c, layer, x)
 		switch want := out.dims(x[0].Nelements() / in.size()); {
 		case y.Err() != nil:
 			return c.GGML().Fail(y.Err())
@@ -81,4 +108,15 @@ func buildCustom(c *ag.Context, s *spec, in Shape) unit {
 		return y
 	}
 	return u
+}
+
+func forwardCustom(c *ag.Context, layer ag.Layer, x []*ggml.Tensor) *ggml.Tensor {
+	if len(x) == 1 {
+		return layer.Forward(x[0])
+	}
+	merger, ok := layer.(Merger)
+	if !ok {
+		return c.GGML().Fail(fault.New(ggml.ErrUnsupported, "it has %d inputs, but a %T is not a Merger", len(x), layer))
+	}
+	return merger.Merge(x)
 }

@@ -90,7 +90,7 @@ func newFigures(heads []head, metrics []metricSpec) ([]figure, error) {
 			figures = append(figures, figure{name: prefix + nameAccuracy, head: i, kind: figureAccuracy, rises: true})
 		}
 		for _, m := range metrics {
-			if len(m.Outputs) == 0 || slices.Contains(m.Outputs, h.name) {
+			if h.loss != Penalty && (len(m.Outputs) == 0 || slices.Contains(m.Outputs, h.name)) {
 				figures = m.appendTo(figures, prefix, i)
 			}
 		}

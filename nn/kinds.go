@@ -131,7 +131,7 @@ func (l *Layer) plan(in []Shape) (out Shape, weights int, err error) {
 		return nil, 0, fault.New(ggml.ErrUnsupported, "it does not take %s", l.misfit)
 	case k.merges && len(in) < 2:
 		return nil, 0, fault.New(ggml.ErrShape, "it needs at least 2 inputs, not %d", len(in))
-	case !k.merges && (len(in) > 1 || (len(in) == 0) != (l.Kind == kindInput)):
+	case !k.merges && (len(in) > 1 && l.Kind != kindCustom || (len(in) == 0) != (l.Kind == kindInput)):
 		return nil, 0, fault.New(ggml.ErrShape, "it cannot take %d inputs", len(in))
 	case k.ranks != nil && !slices.Contains(k.ranks, len(in[0])):
 		return nil, 0, fault.New(ggml.ErrShape, "it takes %s, but its input is %v", rankNames[k.ranks[0]], in[0])

@@ -25,6 +25,9 @@ const (
 	MSE Loss = "mse"
 	// MAE is the mean absolute error, for regression with outliers.
 	MAE Loss = "mae"
+	// Penalty takes the mean of the output itself as its loss, such as a VAE's KL term.
+	// Leave that output out of the targets. It has no accuracy or metrics.
+	Penalty Loss = "penalty"
 )
 
 func (l Loss) applyToCompile(s *settings) { s.Losses = append(s.Losses, l) }
@@ -47,6 +50,8 @@ func squaredError(c *ag.Context, prediction, target *ggml.Tensor) *ggml.Tensor {
 func absoluteError(c *ag.Context, prediction, target *ggml.Tensor) *ggml.Tensor {
 	return c.GGML().Abs(c.Sub(prediction, target))
 }
+
+func itself(_ *ag.Context, prediction, _ *ggml.Tensor) *ggml.Tensor { return prediction }
 
 // customPrefix sets the names of users' losses apart from those of ours.
 const customPrefix = "custom:"
@@ -116,7 +121,7 @@ func newHeads(g *graph, s settings) ([]head, error) {
 func (l Loss) custom() bool { return strings.HasPrefix(string(l), customPrefix) }
 
 func (h head) custom() bool       { return h.loss.custom() }
-func (h head) regresses() bool    { return h.loss == MSE || h.loss == MAE }
+func (h head) regresses() bool    { return h.loss == MSE || h.loss == MAE || h.loss == Penalty }
 func (h head) crossEntropy() bool { return h.loss == CrossEntropy || h.loss == BinaryCrossEntropy }
 
 // binary reports whether each value of the output answers a yes-or-no question of its own.

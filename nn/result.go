@@ -144,7 +144,7 @@ func (r *result) measuredLoss(w weighting) (*ggml.Tensor, error) {
 	}
 	var weights []float32
 	switch {
-	case w.classes != nil:
+	case w.classes != nil && r.head.loss != Penalty:
 		for i := range r.wanted {
 			weights = append(weights, r.weightOf(i, w))
 		}
@@ -163,7 +163,7 @@ func (r *result) measuredLoss(w weighting) (*ggml.Tensor, error) {
 // apply compares a prediction with the target.
 func (r *result) apply(measure Measure, prediction *ggml.Tensor) (*ggml.Tensor, error) {
 	switch {
-	case r.target != nil:
+	case r.target != nil || r.head.loss == Penalty:
 	case r.y.labels && r.wanted != nil && !r.binary():
 		oneHot, err := r.probabilities()
 		if err != nil {
