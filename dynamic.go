@@ -173,17 +173,17 @@ func (d *dynamic) record(n *node, in []*Tensor, a audience) (*Tensor, error) {
 		d.shedHistory(n)
 	}
 	n.inherit(a)
-	switch {
-	case !n.isView():
+	if !n.isView() {
 		return n.handle, d.note(n)
-	case in[0].current() == n.viewOf:
-		n.handle.follow(in[0])
-	default: // it is a view of a contiguous copy
-		if n.handle.parent = d.ctx.wrap(n.viewOf); a == forUser {
-			n.root.show()
-		}
 	}
-	return n.handle, nil
+	// The node must not lead to this handle, or a view of it would keep all the values that the handle's parents stand for.
+	t := &Tensor{node: n}
+	if in[0].current() == n.viewOf {
+		t.follow(in[0])
+	} else if t.parent = d.ctx.wrap(n.viewOf); a == forUser { // it is a view of a contiguous copy
+		n.root.show()
+	}
+	return t, nil
 }
 
 // shedHistory points the new result n at copies of the detached operands that have

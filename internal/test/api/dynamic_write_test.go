@@ -23,6 +23,14 @@ func allocatedBy(f func()) int {
 	return int(after.TotalAlloc - before.TotalAlloc)
 }
 
+// liveBytes returns what the Go heap holds, garbage apart.
+func liveBytes() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
 // rowWriters are the ways to set a row of a matrix.
 var rowWriters = map[string]func(w workbench, cache *ggml.Tensor, at int, row []float32) error{
 	"SetData": func(_ workbench, cache *ggml.Tensor, at int, row []float32) error {
@@ -172,6 +180,14 @@ func TestLoopsOfWritesThroughViewsCostTheSameEachRound(t *testing.T) {
 		assert.Less(t, allocatedBy(rounds), 2*early, name)
 		assert.Equal(t, counting(16, 600, 1), w.get(x), name)
 		assert.Equal(t, counting(16, 600, 1), w.get(first), name)
+
+		before := liveBytes()
+		for range 5 {
+			rounds()
+		}
+		w.get(x)
+		assert.Less(t, liveBytes()-before, 2<<20, name)
+		runtime.KeepAlive(x)
 	}
 }
 
