@@ -31,7 +31,7 @@ type OptimizerOption func(*optimizerConfig)
 type optimizerConfig struct {
 	rate, beta1, beta2, epsilon, decay, momentum float64
 
-	adamOnly string // the last option given that only Adam takes
+	hasBetas, hasEpsilon bool // those options were given
 }
 
 // LearningRate sets the step size: 0.001 for Adam and 0.01 for SGD by default.
@@ -40,13 +40,13 @@ func LearningRate(rate float64) OptimizerOption { return func(c *optimizerConfig
 // Betas sets how slowly Adam's first and second moments decay: 0.9 and 0.999 by default.
 // SGD has no use for it, and logs a warning: see [SetLogger].
 func Betas(beta1, beta2 float64) OptimizerOption {
-	return func(c *optimizerConfig) { c.beta1, c.beta2, c.adamOnly = beta1, beta2, "Betas" }
+	return func(c *optimizerConfig) { c.beta1, c.beta2, c.hasBetas = beta1, beta2, true }
 }
 
 // Epsilon sets what Adam adds to its denominator: 1e-8 by default.
 // SGD has no use for it, and logs a warning: see [SetLogger].
 func Epsilon(epsilon float64) OptimizerOption {
-	return func(c *optimizerConfig) { c.epsilon, c.adamOnly = epsilon, "Epsilon" }
+	return func(c *optimizerConfig) { c.epsilon, c.hasEpsilon = epsilon, true }
 }
 
 // WeightDecay shrinks each parameter by rate × decay of itself at each step, apart from its gradient, as AdamW does.
@@ -93,8 +93,11 @@ func newAdamRule(config optimizerConfig) updateRule {
 }
 
 func newSGDRule(config optimizerConfig) updateRule {
-	if config.adamOnly != "" {
-		capi.Warn("ggml: SGD ignores the option " + config.adamOnly + ", which is for Adam")
+	if config.hasBetas {
+		capi.Warn("ggml: SGD ignores the option Betas, which is for Adam")
+	}
+	if config.hasEpsilon {
+		capi.Warn("ggml: SGD ignores the option Epsilon, which is for Adam")
 	}
 	return updateRule{optimizerConfig: config}
 }

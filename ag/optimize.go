@@ -15,7 +15,7 @@ func (c *Context) Backward(loss *ggml.Tensor) (ggml.Gradients, error) { return l
 // ports with_grad_tape and the call of backward that follows it.
 func (c *Context) WithGradTape(forward func() *ggml.Tensor) (*ggml.Tensor, ggml.Gradients, error) {
 	if forward == nil {
-		return nil, nil, fault.New(ggml.ErrUnsupported, "ag.WithGradTape: the function is nil")
+		return nil, nil, fault.Invalid(ggml.ErrUnsupported, "ag.WithGradTape: the function is nil")
 	}
 	loss := forward()
 	grads, err := c.Backward(loss)
@@ -54,7 +54,7 @@ type LRScheduler struct {
 // Step. It ports lr_scheduler_step.
 func LRSchedulerStep(optimizer *ggml.Optimizer, stepSize int, gamma float64) (*LRScheduler, error) {
 	if optimizer == nil || stepSize < 1 || !(gamma > 0) {
-		return nil, fault.New(ggml.ErrUnsupported,
+		return nil, fault.Invalid(ggml.ErrUnsupported,
 			"ag.LRSchedulerStep needs an optimizer, and a positive step size and gamma; it got %d and %v", stepSize, gamma)
 	}
 	return &LRScheduler{optimizer: optimizer, rate: func(step int) float64 {
@@ -67,7 +67,7 @@ func LRSchedulerStep(optimizer *ggml.Optimizer, stepSize int, gamma float64) (*L
 // set, and otherwise keeps the last rate. It ports lr_scheduler_cosine.
 func LRSchedulerCosine(optimizer *ggml.Optimizer, period int, minRate float64, restart bool) (*LRScheduler, error) {
 	if optimizer == nil || period < 1 || !(minRate >= 0) {
-		return nil, fault.New(ggml.ErrUnsupported,
+		return nil, fault.Invalid(ggml.ErrUnsupported,
 			"ag.LRSchedulerCosine needs an optimizer, a positive period and a rate of 0 or more; it got %d and %v", period, minRate)
 	}
 	maxRate := optimizer.LR()

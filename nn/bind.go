@@ -163,10 +163,10 @@ func (n *network) bind(x, y Data, w weighting, first int) (samples, error) {
 	}
 	unfit := func(weight float32) bool { return !(weight >= 0 && weight <= math.MaxFloat32) }
 	if i := slices.IndexFunc(w.samples, unfit); i >= 0 {
-		return s, fault.New(ggml.ErrUnsupported, "the weight of sample %d is %v, but must be finite and not negative", first+i, w.samples[i])
+		return s, fault.Invalid(ggml.ErrUnsupported, "the weight of sample %d is %v, but must be finite and not negative", first+i, w.samples[i])
 	}
 	if i := slices.IndexFunc(w.classes, unfit); i >= 0 {
-		return s, fault.New(ggml.ErrUnsupported, "the weight of class %d is %v, but must be finite and not negative", i, w.classes[i])
+		return s, fault.Invalid(ggml.ErrUnsupported, "the weight of class %d is %v, but must be finite and not negative", i, w.classes[i])
 	}
 	s.weights = w
 	return s, nil

@@ -52,7 +52,7 @@ func Rows[T Number](rows [][]T) Data {
 // Matrix is a row for each sample.
 func Matrix(m mat.Matrix) Data {
 	if dense, ok := m.(*mat.Dense); m == nil || (ok && dense == nil) {
-		return Data{err: fault.New(ggml.ErrShape, "the matrix is nil")}
+		return Data{err: fault.Invalid(ggml.ErrShape, "the matrix is nil")}
 	}
 	rows, width := m.Dims()
 	return table(rows, width, func(i, j int) float32 { return float32(m.At(i, j)) })

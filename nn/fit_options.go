@@ -116,7 +116,7 @@ type objection struct{ err error }
 // require records that an option's arguments are wrong, unless ok.
 func (o *objection) require(ok bool, format string, args ...any) {
 	if !ok && o.err == nil {
-		o.err = fault.New(ggml.ErrUnsupported, format, args...)
+		o.err = fault.Invalid(ggml.ErrUnsupported, format, args...)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/ggml/ggml"
 	ref "github.com/ggml/ggml/internal/test/refcheck"
 	"github.com/ggml/ggml/nn"
 )
@@ -198,4 +199,13 @@ func TestTwoInputsAndTwoOutputs(t *testing.T) {
 	require.NoError(t, err)
 	assert.InDeltaSlice(t, []float64{0, 1}, got[0].RawMatrix().Data, 0.05)
 	assert.InDeltaSlice(t, []float64{0.2, 0.4}, got[1].RawMatrix().Data, 0.05)
+}
+
+func TestABadSettingOfFitIsCalledInvalid(t *testing.T) {
+	x := nn.Values([]int{1, 2, 3, 4})
+	for _, option := range []nn.FitOption{nn.Epochs(-1), nn.ValidationSplit(2), nn.SampleWeights([]int{1, -1})} {
+		_, err := identity(t, nn.Identity, nn.MSE).Fit(t.Context(), x, x, option)
+		require.ErrorIs(t, err, ggml.ErrUnsupported)
+		assert.ErrorContains(t, err, "invalid argument: ")
+	}
 }

@@ -111,7 +111,7 @@ func newHeads(g *graph, s settings) ([]head, error) {
 		case !h.crossEntropy() && !h.regresses() && !h.custom():
 			return nil, fault.New(ggml.ErrUnsupported, "there is no loss %q", loss)
 		case !(h.weight >= 0 && h.weight <= math.MaxFloat32):
-			return nil, fault.New(ggml.ErrUnsupported, "a loss weight is %v, but must be finite and not negative", h.weight)
+			return nil, fault.Invalid(ggml.ErrUnsupported, "a loss weight is %v, but must be finite and not negative", h.weight)
 		}
 		heads[i] = h
 	}

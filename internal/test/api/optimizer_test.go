@@ -28,6 +28,7 @@ func TestAnOptionOfTheOtherOptimizerIsLogged(t *testing.T) {
 	assert.Contains(t, logged(ggml.NewSGD(params, ggml.Betas(0.9, 0.999))), "SGD ignores the option Betas")
 	assert.Contains(t, logged(ggml.NewSGD(params, ggml.Epsilon(1e-6))), "SGD ignores the option Epsilon")
 	assert.Contains(t, logged(newOptRig(t, "cpu", 1, 1).opt(ggml.OptLossTypeMSE, ggml.OptOptimizerTypeSGD, 1, ggml.Betas(0, 0)), nil), "Betas")
+	assert.Regexp(t, "(?s)Betas.*Epsilon", logged(ggml.NewSGD(params, ggml.Betas(0.9, 0.999), ggml.Epsilon(1e-6))))
 	assert.Empty(t, logged(ggml.NewAdam(params, ggml.Betas(0.5, 0.5), ggml.Epsilon(1e-6))))
 	assert.Empty(t, logged(ggml.NewSGD(params, ggml.Momentum(0.9))))
 }
