@@ -177,8 +177,12 @@ static gg_kernel kernel_of(const struct ggml_tensor * node) {
 }
 
 // Of these functions, ggml has vector code for SiLU in F32 alone. Its shorter series makes it a tenth faster than ours.
+// It looks two forms of GELU up in a table of every F16 value, which no arithmetic beats.
 static bool ggml_is_faster(const struct ggml_tensor * node, enum gg_level level) {
     const enum gg_map map = gg_map_of(node->op, node->op_params);
+    if (node->type == GGML_TYPE_F16) {
+        return map == GG_MAP_GELU || map == GG_MAP_GELU_QUICK;
+    }
     return (map == GG_MAP_SILU || map == GG_MAP_SWIGLU) && node->type == GGML_TYPE_F32 &&
            (level == GG_AVX512 ? gg_ggml_has_avx512() : gg_ggml_has_avx2());
 }
