@@ -123,7 +123,11 @@ func BackendDevByType(t DeviceType) (*Device, error) {
 }
 
 // BackendInitByName opens the device that [BackendDevByName] finds (ggml_backend_init_by_name).
+// For "auto" or "gpu" it is [BackendInitBest], which may open the CPU, and takes no params.
 func BackendInitByName(name, params string) (*Backend, error) {
+	if params == "" && (strings.EqualFold(name, "auto") || strings.EqualFold(name, "gpu")) {
+		return BackendInitBest()
+	}
 	d, err := BackendDevByName(name)
 	if err != nil {
 		return nil, err

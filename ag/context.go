@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"weak"
 
 	"github.com/ggml/ggml"
@@ -56,7 +55,7 @@ func New(opts ...Option) (*Context, error) {
 
 	var err error
 	if c.owned {
-		if c.backend, err = openBackend(s.device); err != nil {
+		if c.backend, err = ggml.BackendInitByName(s.device, ""); err != nil {
 			return nil, err
 		}
 	}
@@ -65,13 +64,6 @@ func New(opts ...Option) (*Context, error) {
 		return nil, err
 	}
 	return c, nil
-}
-
-func openBackend(device string) (*ggml.Backend, error) {
-	if strings.EqualFold(device, "auto") || strings.EqualFold(device, "gpu") {
-		return ggml.BackendInitBest()
-	}
-	return ggml.BackendInitByName(device, "")
 }
 
 // Free releases the context and its parameters. It is safe twice and on nil.

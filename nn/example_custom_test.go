@@ -119,3 +119,29 @@ func ExampleModel_FitBatches() {
 	fmt.Printf("%.0f\n", sum.At(0, 0))
 	// Output: 500
 }
+
+// An inner layer is read by its name, and a stream of batches is predicted as it comes.
+func ExampleModel_PredictBatches() {
+	model := nn.Sequential(nn.Shape{2}, nn.Dense(8, nn.Relu, nn.Name("features")), nn.Dense(1))
+	if err := model.Compile(nn.MSE); err != nil {
+		log.Panic(err)
+	}
+	defer model.Free()
+
+	batches := func(yield func(nn.Batch, error) bool) {
+		for _, rows := range [][][]float64{{{0, 1}, {2, 3}, {4, 5}}, {{6, 7}}} {
+			if !yield(nn.Batch{X: nn.Rows(rows)}, nil) {
+				return
+			}
+		}
+	}
+	for outputs, err := range model.PredictBatches(context.Background(), batches, nn.AtLayer("features")) {
+		if err != nil {
+			log.Panic(err)
+		}
+		fmt.Println(outputs[0].Dims())
+	}
+	// Output:
+	// 3 8
+	// 1 8
+}

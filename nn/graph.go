@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/terminal"
 )
 
 // maxNameBytes leaves room for a weight's own name within ggml's limit for tensor names.
@@ -18,8 +16,7 @@ const maxNameBytes = 40
 const nameRule = "up to 40 bytes of printable text"
 
 func isName(name string) bool {
-	unprintable := strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) })
-	return name != "" && len(name) <= maxNameBytes && !unprintable && utf8.ValidString(name)
+	return name != "" && len(name) <= maxNameBytes && terminal.Name(name) == name
 }
 
 // maxNodes bounds a model, whether a program or a checkpoint describes it.

@@ -5,6 +5,8 @@ import (
 	_ "embed"
 	"fmt"
 	"log"
+	"os"
+	"path/filepath"
 
 	"github.com/ggml/ggml/onnx"
 )
@@ -52,4 +54,38 @@ func ExampleInspect() {
 	}
 	fmt.Println(summary.Opsets, summary.Operators, summary.Unsupported)
 	// Output: map[ai.onnx:20] map[Gemm:1 MatMul:1 Relu:1] []
+}
+
+func ExampleValue() {
+	ids, err := onnx.NewValue([]int{7, 0, 300, 2}, 2, 2)
+	if err != nil {
+		log.Fatal(err)
+	}
+	mask, err := ids.Convert(onnx.Bool)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(ids, mask)
+	fmt.Println(onnx.Data[float32](mask))
+	// Output:
+	// int64[2 2] bool[2 2]
+	// [1 0 1 1] <nil>
+}
+
+func ExampleReadValue() {
+	folder, err := os.MkdirTemp("", "example")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer os.RemoveAll(folder)
+	path := filepath.Join(folder, "input_0.pb")
+	x, err := onnx.NewValue([]float32{1, 2, 3}, 1, 3)
+	if err != nil {
+		log.Panic(err)
+	}
+	if err := onnx.WriteValue(path, x); err != nil {
+		log.Panic(err)
+	}
+	fmt.Println(onnx.ReadValue(path))
+	// Output: float32[1 3] <nil>
 }

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/terminal"
 	"github.com/ggml/ggml/onnx/internal/array"
 	"github.com/ggml/ggml/onnx/internal/ir"
 )
@@ -44,7 +43,7 @@ func cloneInfos(infos []Info) []Info {
 }
 
 // String returns the name, type and shape, as in "image float32[batch 3 ? ?]".
-func (info Info) String() string { return printable(info.Name) + " " + info.declaration() }
+func (info Info) String() string { return terminal.Name(info.Name) + " " + info.declaration() }
 
 func (info Info) declaration() string {
 	if info.Shape == nil {
@@ -56,7 +55,7 @@ func (info Info) declaration() string {
 		case n >= 0:
 			axes[i] = strconv.Itoa(n)
 		case i < len(info.Axes) && info.Axes[i] != "":
-			axes[i] = printable(info.Axes[i])
+			axes[i] = terminal.Name(info.Axes[i])
 		default:
 			axes[i] = "?"
 		}
@@ -81,12 +80,4 @@ func (info Info) accept(v *Value) (*array.Array, error) {
 		return array.Cast(v.array, t)
 	}
 	return nil, fault.New(kind, "input %q is %v, and must be %s", info.Name, v, info.declaration())
-}
-
-// printable returns text from a file as it is, or quoted if a terminal would act on it.
-func printable(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return r == unicode.ReplacementChar || !unicode.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
 }

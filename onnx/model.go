@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/terminal"
 	"github.com/ggml/ggml/onnx/internal/array"
 	"github.com/ggml/ggml/onnx/internal/engine"
 	"github.com/ggml/ggml/onnx/internal/proto"
@@ -57,7 +58,7 @@ func load(read func() (*proto.Model, error), opts []Option) (*Model, error) {
 		return nil, err
 	}
 	if len(summary.Unsupported) > 0 {
-		return nil, fault.New(fault.ErrUnsupported, "the model needs %s", printable(strings.Join(summary.Unsupported, ", ")))
+		return nil, fault.New(fault.ErrUnsupported, "the model needs %s", terminal.Name(strings.Join(summary.Unsupported, ", ")))
 	}
 	if err := s.fixShapes(summary.Inputs); err != nil {
 		return nil, err

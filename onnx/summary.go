@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ggml/ggml/internal/base/terminal"
 	"github.com/ggml/ggml/onnx/internal/array"
 	"github.com/ggml/ggml/onnx/internal/ir"
 	"github.com/ggml/ggml/onnx/internal/plain"
@@ -98,18 +99,18 @@ func (s Summary) String() string {
 	}
 	counts := func(m map[string]int) (lines []string) {
 		for _, name := range slices.Sorted(maps.Keys(m)) {
-			lines = append(lines, fmt.Sprint(printable(name), " ", m[name]))
+			lines = append(lines, fmt.Sprint(terminal.Name(name), " ", m[name]))
 		}
 		return lines
 	}
-	section("Producer", cmp.Or(printable(s.Producer), "unknown"))
+	section("Producer", cmp.Or(terminal.Name(s.Producer), "unknown"))
 	section("IR version", strconv.Itoa(s.IRVersion))
 	section("Opsets", counts(s.Opsets)...)
 	section("Inputs", each(s.Inputs, Info.String)...)
 	section("Outputs", each(s.Outputs, Info.String)...)
 	section("Weights", fmt.Sprintf("%d in %d bytes", s.NWeights, s.WeightBytes))
 	section("Operators", counts(s.Operators)...)
-	section("Unsupported", each(s.Unsupported, printable)...)
+	section("Unsupported", each(s.Unsupported, terminal.Name)...)
 	if len(s.Unsupported) == 0 {
 		section("Unsupported", "nothing")
 	}

@@ -5,12 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/ggml/ggml/internal/base/terminal"
 	"github.com/ggml/ggml/internal/demo/dataset"
 	"github.com/ggml/ggml/internal/demo/picture"
 	"github.com/ggml/ggml/internal/tabular"
@@ -115,9 +114,7 @@ func (j *predictJob) classify(ctx context.Context, model *nn.Model, name string,
 	if err != nil {
 		return err
 	}
-	if strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		name = strconv.Quote(name)
-	}
+	name = terminal.Name(name)
 	for i := range images.Len() {
 		label, row := name, probabilities.RawRowView(i)
 		if images.Len() > 1 {

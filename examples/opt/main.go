@@ -70,7 +70,7 @@ func run(ctx context.Context, s settings, out io.Writer) error {
 	}
 	defer test.Free()
 
-	backend, err := openBackend(s.device)
+	backend, err := ggml.BackendInitByName(s.device, "")
 	if err != nil {
 		return err
 	}
@@ -131,13 +131,6 @@ func fit(ctx context.Context, opt *ggml.Opt, train, test *ggml.OptDataset, epoch
 	accuracy, _ := result.Accuracy()
 	_, err := fmt.Fprintf(out, "test accuracy %.3f\n", accuracy)
 	return err
-}
-
-func openBackend(name string) (*ggml.Backend, error) {
-	if name == "auto" {
-		return ggml.BackendInitBest()
-	}
-	return ggml.BackendInitByName(name, "")
 }
 
 func load(images dataset.Images, classes int) (*ggml.OptDataset, error) {

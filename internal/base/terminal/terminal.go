@@ -3,6 +3,7 @@ package terminal
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -28,4 +29,12 @@ func Printable(text string) string {
 		text = text[size:]
 	}
 	return out.String()
+}
+
+// Name returns a name as it is or, if it would not show as one line of plain text, in quotes.
+func Name(name string) string {
+	if !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(name)
+	}
+	return name
 }

@@ -4,7 +4,9 @@ package apicheck
 import (
 	"flag"
 	"fmt"
+	"go/ast"
 	"go/importer"
+	"go/parser"
 	"go/token"
 	"go/types"
 	"io"
@@ -40,6 +42,30 @@ func TestAPIMatchesItsRecord(t *testing.T) {
 		return
 	}
 	assert.Empty(t, without(present, recorded), `these are new: if they are to be kept for good, run "make api"`)
+}
+
+func TestWhatWouldBreakAProgramLosesALine(t *testing.T) {
+	api := func(declarations string) []string {
+		files := token.NewFileSet()
+		file, err := parser.ParseFile(files, "p.go", "package p; "+declarations, 0)
+		require.NoError(t, err)
+		pkg, err := new(types.Config).Check("p", files, []*ast.File{file}, nil)
+		require.NoError(t, err)
+		return describe(pkg.Scope().Lookup("T"))
+	}
+	for _, change := range []struct {
+		before, after string
+		breaks        bool
+	}{
+		{"type T interface{ A() }", "type T interface{ A(); B() }", true},
+		{"type T interface{ A() }", "type T interface{ A(); b() }", true},
+		{"type T struct{ A int }", "type T struct{ A int; B []int }", true},
+		{"type T struct{ a int }; func (T) M() {}", "type T struct{ a map[int]int }; func (T) M() {}", true},
+		{"type T struct{ A int }", "type T struct{ A, B int }", false},
+		{"type T struct{ a int }; func (*T) M() {}", "type T struct{ a []int }; func (*T) M() {}", false},
+	} {
+		assert.Equal(t, change.breaks, len(without(api(change.before), api(change.after))) > 0, change.after)
+	}
 }
 
 func without(lines, others []string) []string {
@@ -92,6 +118,9 @@ func describeType(name string, t types.Type, pkg *types.Package) []string {
 	switch u := t.Underlying().(type) {
 	case *types.Struct:
 		lines = append(lines, "type "+name+" struct")
+		if isValue(t, u) && types.Comparable(t) {
+			lines = append(lines, "type "+name+" comparable")
+		}
 		for field := range u.Fields() {
 			if field.Exported() {
 				lines = append(lines, fmt.Sprintf("field %s.%s %s", name, field.Name(), typeText(field.Type(), pkg)))
@@ -124,6 +153,12 @@ func describeType(name string, t types.Type, pkg *types.Package) []string {
 		}
 	}
 	return lines
+}
+
+// isValue reports whether programs hold a struct itself, and so may compare it, rather than a pointer to it.
+func isValue(t types.Type, fields *types.Struct) bool {
+	hidden := slices.ContainsFunc(slices.Collect(fields.Fields()), func(f *types.Var) bool { return !f.Exported() })
+	return !hidden || types.NewMethodSet(t).Len() > 0
 }
 
 // signatureText leaves out the names of parameters, which are free to change.

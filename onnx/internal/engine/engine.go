@@ -10,7 +10,6 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"strings"
 	"sync"
 
 	"github.com/ggml/ggml"
@@ -52,7 +51,7 @@ func New(g *ir.Graph, s Settings) (_ *Engine, err error) {
 		}
 	}()
 	defer contain(&err)
-	if e.backend, err = openBackend(s.Device); err != nil {
+	if e.backend, err = ggml.BackendInitByName(s.Device, ""); err != nil {
 		return nil, err
 	}
 	e.onCPU = e.backend.GetDevice().Type() == ggml.DeviceTypeCPU
@@ -71,13 +70,6 @@ func New(g *ir.Graph, s Settings) (_ *Engine, err error) {
 	}
 	e.weights.finish()
 	return e, nil
-}
-
-func openBackend(device string) (*ggml.Backend, error) {
-	if strings.EqualFold(device, "auto") || strings.EqualFold(device, "gpu") {
-		return ggml.BackendInitBest()
-	}
-	return ggml.BackendInitByName(device, "")
 }
 
 // contain turns a panic into an error, so that no model can end its host.
