@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"go/build"
 	"io/fs"
 	"os"
@@ -44,11 +45,14 @@ func TestOnlyHashedHeadersCrossPackages(t *testing.T) {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
 		for _, match := range include.FindAllSubmatch(text, -1) {
-			crossings++
 			dir := filepath.Dir(path)
-			assert.Equal(t, abiDir, filepath.ToSlash(filepath.Dir(filepath.Join(dir, string(match[1])))), "%s includes %s", path, match[1])
 			includer, err := build.ImportDir(dir, 0)
+			if _, plainC := errors.AsType[*build.NoGoError](err); plainC {
+				continue // Go does not build it
+			}
 			require.NoError(t, err)
+			crossings++
+			assert.Equal(t, abiDir, filepath.ToSlash(filepath.Dir(filepath.Join(dir, string(match[1])))), "%s includes %s", path, match[1])
 			assert.Contains(t, includer.Imports, abiImport, "%s includes %s", path, match[1])
 		}
 		return nil
