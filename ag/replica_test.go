@@ -117,7 +117,7 @@ func TestReplicasKeepOneModelWithBatchNormAndDropout(t *testing.T) {
 	})
 }
 
-func TestReplicateSendsTheMetadata(t *testing.T) {
+func TestDistributeSendsTheMetadata(t *testing.T) {
 	loops := []*loop{newLoop(t, 1, 26, twoLayers), newLoop(t, 2, 26, twoLayers)}
 	var facts [2]gguf.Metadata
 	facts[0].Set("epoch", gguf.ValueOf(int32(7)))
