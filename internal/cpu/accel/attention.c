@@ -10,16 +10,16 @@ enum {
     MAX_BLOCK_QUERIES = 48,
     MIN_BLOCK_QUERIES = 8, // repays packing the keys
     DECODED_KEYS = 32,     // of a quantized cache, at a time
-    SUMMED_KEYS = 4096,    // short sums stay exact
+    SUMMED_KEYS = 512,     // they stay in the cache for all the heads, and short sums stay exact
+    MAX_HEADS_TOGETHER = 8,
     MASKED = 0xfc00,       // minus infinity in F16
 };
 
-// One head of one sequence.
+// A head of one sequence. For a single query, also the next heads if they share its keys, values and mask.
 struct head {
     const struct gg_team * team;
     const struct ggml_tensor *node, *q, *k, *v, *mask;
-    int64_t i2, i3;
-    float slope;
+    int64_t i2, i3, count;
 };
 
 static int64_t padded(int64_t floats) { return gg_round_up(floats, GG_CACHE_LINE / sizeof(float)); }
@@ -32,6 +32,13 @@ static const char * shared_row(const struct head * h, const struct ggml_tensor *
 static const ggml_fp16_t * mask_row(const struct head * h, int64_t query, int64_t key) {
     return h->mask == NULL ? NULL
                            : (const ggml_fp16_t *) gg_row(h->mask, query, h->i2 % h->mask->ne[2], h->i3 % h->mask->ne[3]) + key;
+}
+
+static struct head head_after(const struct head * h, int64_t n) {
+    struct head next = *h;
+    next.i2 += n;
+    next.count = 1;
+    return next;
 }
 
 static float * result_row(const struct head * h, int64_t query) { return gg_row(h->node, h->i2, query, h->i3); }
@@ -69,9 +76,10 @@ static void to_shares(const struct head * h, float * scores, float * spare, int6
         scale = cap;
     }
     struct gg_softmax_mask mask = { mask_row(h, query, keys.begin), true };
-    if (mask.data != NULL && h->slope != 1) {
+    const float slope = gg_mask_slope(h->node, h->i2);
+    if (mask.data != NULL && slope != 1) {
         loops->maps[GG_MAP_FROM_F16](spare, mask.data, NULL, n);
-        loops->maps[GG_MAP_MUL_SCALAR](spare, spare, &h->slope, n);
+        loops->maps[GG_MAP_MUL_SCALAR](spare, spare, &slope, n);
         mask = (struct gg_softmax_mask){ spare, false };
     }
     loops->soft_max(scores, scores, mask, scale, n);
@@ -94,45 +102,55 @@ static const struct gg_weight_loops * loops_for(const struct head * h, const str
     return gg_weight_loops(ggml_is_quantized(t->type) ? GGML_TYPE_F32 : t->type, h->team->level);
 }
 
-// Runs a job on the rows of t for the keys, some at a time. Each moves y or out on by so many elements.
+// Runs a job on the rows of t for the keys, some at a time. A key moves y or out on by so many elements.
 static void over_keys(const struct head * h, const struct ggml_tensor * t, struct gg_span keys, float * decoded,
-                      void (*loop)(const struct gg_weight_job *), const float * y, int y_step, float * out, int out_step) {
+                      void (*loop)(const struct gg_weight_job *), struct gg_weight_job job, int y_step, int out_step) {
     const bool quantized = ggml_is_quantized(t->type);
-    const char * rows = shared_row(h, t, keys.begin);
-    for (int64_t at = 0, n; at < gg_length(keys); at += n) {
-        n = gg_min(gg_length(keys) - at, quantized ? DECODED_KEYS : SUMMED_KEYS);
-        struct gg_weight_job job = { rows + at * t->nb[1], t->nb[1], t->ne[0], n, 1, .y = y + at * y_step, .out = out + at * out_step };
+    job.k = t->ne[0];
+    job.columns = h->count;
+    job.row_bytes = quantized ? t->ne[0] * sizeof(float) : t->nb[1];
+    for (int64_t key = keys.begin; key < keys.end; key += job.rows) {
+        job.rows = gg_min(keys.end - key, quantized ? DECODED_KEYS : SUMMED_KEYS);
+        job.weights = shared_row(h, t, key);
         if (quantized) {
-            decode_rows(h, t, job.weights, n, decoded, t->ne[0]);
+            decode_rows(h, t, job.weights, job.rows, decoded, t->ne[0]);
             job.weights = (const char *) decoded;
-            job.row_bytes = t->ne[0] * sizeof(float);
         }
         loop(&job);
+        job.y = (const float *) job.y + job.rows * y_step;
+        job.out += job.rows * out_step;
     }
 }
 
-// With `wary`, not even a NaN under the mask reaches the result.
+// With `wary`, which is for a single head, not even a NaN under the mask reaches the result.
 static void attend_one(const struct head * h, int64_t query, bool wary) {
     const struct gg_span keys = visible_keys(h, (struct gg_span){ query, query + 1 });
-    const int64_t n = keys.end - keys.begin;
+    const int64_t n = keys.end - keys.begin, query_step = padded(h->k->ne[0]), score_step = padded(n), result_step = h->v->ne[0];
     float * result = result_row(h, query);
-    memset(result, 0, h->v->ne[0] * sizeof(float));
+    memset(result, 0, h->count * result_step * sizeof(float));
     if (n <= 0) {
         return;
     }
-    float *rounded = h->team->own, *scores = rounded + padded(h->k->ne[0]), *spare = scores + padded(n);
+    float *rounded = h->team->own, *scores = rounded + h->count * query_step, *spare = scores + h->count * score_step;
 
     const struct gg_weight_loops * loops = loops_for(h, h->k);
-    loops->prepare(gg_row(h->q, query, h->i2, h->i3), GGML_TYPE_F32, h->k->ne[0], rounded, 0);
-    over_keys(h, h->k, keys, spare, loops->matvec, rounded, 0, scores, 1);
+    for (int64_t i = 0; i < h->count; i++) {
+        loops->prepare(gg_row(h->q, query, h->i2 + i, h->i3), GGML_TYPE_F32, h->k->ne[0], rounded + i * query_step, 0);
+    }
+    over_keys(h, h->k, keys, spare, loops->matvec,
+              (struct gg_weight_job){ .y = rounded, .y_stride = query_step, .out = scores, .out_stride = score_step }, 0, 1);
     const ggml_fp16_t * mask = wary ? mask_row(h, query, keys.begin) : NULL;
     for (int64_t i = 0; mask != NULL && i < n; i++) {
         if (mask[i] == MASKED) {
             scores[i] = 0;
         }
     }
-    to_shares(h, scores, spare, query, keys);
-    over_keys(h, h->v, keys, spare, loops_for(h, h->v)->mix, scores, 1, result, 0);
+    for (int64_t i = 0; i < h->count; i++) {
+        const struct head one = head_after(h, i);
+        to_shares(&one, scores + i * score_step, spare, query, keys);
+    }
+    over_keys(h, h->v, keys, spare, loops_for(h, h->v)->mix,
+              (struct gg_weight_job){ .y = scores, .y_stride = score_step, .out = result, .out_stride = result_step }, 1, 0);
 }
 
 static void attend_block(const struct head * h, struct gg_span queries, struct gg_span keys) {
@@ -180,23 +198,45 @@ static void attend(const struct head * h, struct gg_span queries) {
             attend_one(h, query, false);
         }
         // ggml never reads what is masked, and gives zeros to a query that sees nothing.
-        if (isnan(h->team->loops->sum(result_row(h, query), h->v->ne[0]))) {
-            attend_one(h, query, true);
+        for (int64_t i = 0; i < h->count; i++) {
+            const struct head one = head_after(h, i);
+            if (isnan(h->team->loops->sum(result_row(&one, query), h->v->ne[0]))) {
+                attend_one(&one, query, true);
+            }
         }
     }
 }
 
+static struct head head_of(const struct gg_team * team, const struct ggml_tensor * node, int64_t i) {
+    const struct ggml_tensor * q = node->src[0];
+    return (struct head){ team, node, q, node->src[1], node->src[2], node->src[3], i % q->ne[2], i / q->ne[2], 1 };
+}
+
+// How many heads, from h on, have the same matrix of t.
+static int64_t heads_sharing(const struct head * h, const struct ggml_tensor * t) {
+    const int64_t group = h->q->ne[2] / t->ne[2];
+    return group - h->i2 % group;
+}
+
+// Single queries go to fixed threads, whose caches still hold the heads' keys.
+static void attention_of_one(const struct gg_team * team, const struct ggml_tensor * node) {
+    const struct gg_span mine = gg_share(team, node->src[0]->ne[2] * node->src[0]->ne[3], 1);
+    for (int64_t i = mine.begin; i < mine.end;) {
+        struct head h = head_of(team, node, i);
+        if (h.mask == NULL || h.mask->ne[2] == 1) {
+            h.count = gg_min(gg_min(heads_sharing(&h, h.k), heads_sharing(&h, h.v)), gg_min(mine.end - i, MAX_HEADS_TOGETHER));
+        }
+        attend(&h, (struct gg_span){ 0, 1 });
+        i += h.count;
+    }
+}
+
+// Blocks of queries are claimed, the widest first.
 static void attention(const struct gg_team * team, const struct ggml_tensor * node) {
     const struct ggml_tensor * q = node->src[0];
     const int64_t blocks = gg_ceil_div(q->ne[1], MAX_BLOCK_QUERIES), heads = q->ne[2] * q->ne[3];
-
-    // Single queries go to fixed threads, whose caches still hold the heads' keys; blocks are claimed, the widest first.
-    const struct gg_span mine = gg_share(team, heads, 1);
-    const bool fixed = q->ne[1] == 1;
-    for (int64_t job = fixed ? mine.begin : gg_claim(team); job < (fixed ? mine.end : heads * blocks);
-         job = fixed ? job + 1 : gg_claim(team)) {
-        struct head h = { team, node, q, node->src[1], node->src[2], node->src[3], job % q->ne[2], job % heads / q->ne[2] };
-        h.slope = gg_mask_slope(node, h.i2);
+    for (int64_t job; (job = gg_claim(team)) < heads * blocks;) {
+        const struct head h = head_of(team, node, job % heads);
         attend(&h, gg_part(q->ne[1], team->loops->tile_cols, blocks - 1 - job / heads, blocks));
     }
 }
@@ -212,9 +252,10 @@ struct gg_plan gg_plan_attention(const struct ggml_tensor * node, enum gg_level 
         (mask != NULL && mask->type != GGML_TYPE_F16)) {
         return (struct gg_plan){ 0 };
     }
-    size_t bytes = (padded(k->ne[0]) + 2 * padded(k->ne[1]) + DECODED_KEYS * gg_max(k->ne[0], v->ne[0])) * sizeof(float);
+    const int64_t together = q->ne[1] == 1 ? MAX_HEADS_TOGETHER : 1;
+    size_t bytes = (together * padded(k->ne[0]) + (together + 1) * padded(k->ne[1]) + DECODED_KEYS * gg_max(k->ne[0], v->ne[0])) * sizeof(float);
     if (q->ne[1] >= MIN_BLOCK_QUERIES) {
         bytes += GG_PRODUCT_OWN_BYTES + (MAX_BLOCK_QUERIES + padded(v->ne[0])) * padded(k->ne[1]) * sizeof(float);
     }
-    return (struct gg_plan){ .kernel = attention, .own_bytes = bytes };
+    return (struct gg_plan){ .kernel = q->ne[1] == 1 ? attention_of_one : attention, .own_bytes = bytes };
 }

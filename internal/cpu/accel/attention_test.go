@@ -99,6 +99,24 @@ func attentionProperty(t *rapid.T, c *ggml.Context, rng *rand.Rand, typ ggml.Typ
 	requireAtEachLevel(t, c, result, want, slices.Repeat([]float64{1}, len(want)), 2e-5, 2e-2) // ggml sums F16 values in F16
 }
 
+// One query of many heads, as in generating text, over more keys than are summed at a time.
+func TestAttentionOfManyHeadsToALongCache(t *testing.T) {
+	const length, keys, heads = 64, 1100, 22
+	c, err := ggml.Init(16 << 20)
+	require.NoError(t, err)
+	defer c.Free()
+	rng := rand.New(rand.NewPCG(1, 2))
+	q := newGrid(t, c, ggml.TypeF32, [4]int{length, 1, heads, 1}, 0, false, encoded(t, ggml.TypeF32, lossless(rng, length, heads, length)))
+	for _, typ := range []ggml.Type{ggml.TypeF16, ggml.TypeQ8_0} {
+		cache := newGrid(t, c, typ, [4]int{length, keys, 2, 1}, 0, true, encoded(t, typ, normals(rng, 2*keys*length)))
+		want := exactAttention(q, cache, cache, make([]float32, keys), 0.125, 0, 0)
+		for _, level := range vectorLevels() {
+			got := computedOn(t, c, c.FlashAttnExt(q.Tensor, cache.Tensor, cache.Tensor, nil, 0.125, 0, 0), level, 3)
+			requireWithin(t, got, want, slices.Repeat([]float64{1}, len(want)), 2e-5, typ, level)
+		}
+	}
+}
+
 func TestAttentionIgnoresWhatIsMasked(t *testing.T) {
 	c, err := ggml.Init(1 << 20)
 	require.NoError(t, err)

@@ -32,7 +32,7 @@ LOOP void map_FROM_F16(void * y, const void * a, const float * b, int64_t n) {
 }
 
 LOOP void map_TO_BF16(void * y, const void * a, const float * b, int64_t n) {
-    EACH_VECTOR(n, store_bf16((uint16_t *) y + here.at, get(here, a), here.count));
+    row_to_bf16(a, y, n);
 }
 
 LOOP void map_FROM_BF16(void * y, const void * a, const float * b, int64_t n) {

@@ -156,6 +156,6 @@ LOOP struct gg_magnitudes magnitudes(const float * x, int64_t n) {
         most        = max(v, most);
         nan |= 0x7f800000 - (words) v; // goes negative above infinity
     });
-    const bool any_nan = max_lanes((vec) (nan >> 31 << 30)) > 0;
-    return (struct gg_magnitudes){ -max_lanes(-least), any_nan ? NAN : max_lanes(most) };
+    const bool has_nan = max_lanes((vec) (nan >> 31 << 30)) > 0;
+    return (struct gg_magnitudes){ -max_lanes(-least), has_nan ? NAN : max_lanes(most) };
 }

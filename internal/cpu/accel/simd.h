@@ -82,11 +82,11 @@ INLINE void load_transposed(vec v[LANES], const char * from, int64_t step, int r
     transpose(v);
 }
 
-// Leaves the nearest BF16 in the high half of each lane; a tie goes to the even one. A NaN stays one, whichever of its bits are set.
-INLINE words round_to_bf16(vec v) {
-    const words bits = (words) v;
-    return (words) choose(at_most(v, v), (vec) (bits + 0x7fff + (bits >> 16 & 1)), (vec) (bits | 0x400000));
-}
+// Leaves the nearest BF16 in the high half of each lane; a tie goes to the even one.
+INLINE vec round_number_to_bf16(vec v) { return (vec) ((words) v + 0x7fff + ((words) v >> 16 & 1)); }
+
+// The same, but a NaN stays one, whichever of its bits are set.
+INLINE words round_to_bf16(vec v) { return (words) choose(at_most(v, v), round_number_to_bf16(v), (vec) ((words) v | 0x400000)); }
 
 INLINE vec nearest_bf16(vec v) { return (vec) (round_to_bf16(v) & 0xffff0000); }
 
@@ -95,4 +95,17 @@ INLINE void store_bf16(uint16_t * p, vec v, int n) {
     typedef uint16_t halves __attribute__((vector_size(sizeof(vec) / 2)));
     const halves rounded = __builtin_convertvector(round_to_bf16(v) >> 16, halves);
     memcpy(p, &rounded, n * sizeof *p);
+}
+
+// NaNs are rare, so pairs of vectors without one take a shorter way.
+INLINE void row_to_bf16(const float * x, uint16_t * y, int64_t n) {
+    for (; n >= 2 * LANES; n -= 2 * LANES, x += 2 * LANES, y += 2 * LANES) {
+        const vec a = load(x), b = load(x + LANES);
+        if (__builtin_expect(any_nan(a, b), false)) {
+            store_high_halves(y, (vec) round_to_bf16(a), (vec) round_to_bf16(b));
+        } else {
+            store_high_halves(y, round_number_to_bf16(a), round_number_to_bf16(b));
+        }
+    }
+    EACH_VECTOR(n, store_bf16(y + here.at, get(here, x), here.count));
 }

@@ -84,6 +84,13 @@ INLINE vec load_bf16(const uint16_t * p, int n) {
     return (vec) _mm256_slli_epi32(_mm256_cvtepu16_epi32(v), 16);
 }
 
+INLINE void store_high_halves(uint16_t * p, vec a, vec b) {
+    const __m256i both = _mm256_packus_epi32(_mm256_srli_epi32((__m256i) a, 16), _mm256_srli_epi32((__m256i) b, 16));
+    _mm256_storeu_si256((__m256i *) p, _mm256_permute4x64_epi64(both, _MM_SHUFFLE(3, 1, 2, 0)));
+}
+
+INLINE bool any_nan(vec a, vec b) { return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q)) != 0; }
+
 INLINE vec nearest_f16(vec v) { return _mm256_cvtph_ps(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
 
 struct total {

@@ -57,6 +57,14 @@ INLINE vec load_bf16(const uint16_t * p, int n) {
     return (vec) _mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(first(n), p)), 16);
 }
 
+// Stores the high 16 bits of each lane of a, and then of b.
+INLINE void store_high_halves(uint16_t * p, vec a, vec b) {
+    const __v16si odd = (__v16si){ 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 } * 0x00040004 + 0x00030001;
+    _mm512_storeu_si512(p, _mm512_permutex2var_epi16((__m512i) a, (__m512i) odd, (__m512i) b));
+}
+
+INLINE bool any_nan(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q) != 0; }
+
 INLINE vec nearest_f16(vec v) { return _mm512_cvtph_ps(_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
 
 // A running sum of each lane, in double precision.

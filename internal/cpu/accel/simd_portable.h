@@ -82,6 +82,23 @@ INLINE void store_f16(ggml_fp16_t * p, vec v, int n) {
     ggml_fp32_to_fp16_row(x, p, n);
 }
 
+INLINE void store_high_halves(uint16_t * p, vec a, vec b) {
+    uint32_t bits[2 * LANES];
+    memcpy(bits, &a, sizeof a);
+    memcpy(bits + LANES, &b, sizeof b);
+    for (int i = 0; i < 2 * LANES; i++) {
+        p[i] = bits[i] >> 16;
+    }
+}
+
+INLINE bool any_nan(vec a, vec b) {
+    bool found = false;
+    for (int i = 0; i < LANES; i++) {
+        found |= a[i] != a[i] || b[i] != b[i];
+    }
+    return found;
+}
+
 INLINE vec load_bf16(const uint16_t * p, int n) {
     uint16_t x[LANES] = { 0 };
     memcpy(x, p, n * sizeof *p);

@@ -53,7 +53,8 @@ struct gg_weight_loops {
     int matmul_columns;
     // Gives the same values as ggml's.
     gg_decoder to_float;
-    // Adds to the k elements of out the rows, row r times ((float *) y)[r]. A row times zero is not read. Quantized weights lack it.
+    // Adds to the k elements of each column of out the rows, row r times element r of that column of y. A row times zero
+    // is not read. Quantized weights lack it.
     void (*mix)(const struct gg_weight_job * p);
 };
 

@@ -1,7 +1,7 @@
 // The loops for F32, F16 and BF16 weights. As in ggml,
 // activations are first rounded to the weights' type; products and sums are F32.
 
-enum { DOT_ROWS = 4, DOT_COLUMNS = 3 * REGISTERS / 16, MIX_VECTORS = 4 };
+enum { DOT_ROWS = 4, DOT_COLUMNS = 3 * REGISTERS / 16, MIX_VECTORS = 64 / LANES };
 
 // Loads n elements, at most a vector's worth, from index i of a row, and zeros.
 typedef vec row_loader(const void * row, int64_t i, int n);
@@ -33,7 +33,7 @@ INLINE void row_to_float(row_loader * from, const void * x, float * y, int64_t k
 
 LOOP void from_float_F32(const float * x, void * y, int64_t k) { row_to_float(from_f32, x, y, k); }
 LOOP void from_float_F16(const float * x, void * y, int64_t k) { EACH_VECTOR(k, store_f16((ggml_fp16_t *) y + here.at, get(here, x), here.count)); }
-LOOP void from_float_BF16(const float * x, void * y, int64_t k) { EACH_VECTOR(k, store_bf16((uint16_t *) y + here.at, get(here, x), here.count)); }
+LOOP void from_float_BF16(const float * x, void * y, int64_t k) { row_to_bf16(x, y, k); }
 
 // How a vector of weights is loaded and multiplied with one of activations.
 struct dot_kind {
@@ -105,8 +105,8 @@ INLINE void float_matvec(struct dot_kind kind, const struct gg_weight_job * p) {
 }
 
 // Mixes `vectors` vectors of n elements from index i of the rows.
-INLINE void mix_part(row_loader * from, const struct gg_weight_job * p, int64_t i, const int vectors, int n) {
-    const float * shares = p->y;
+INLINE void mix_part(row_loader * from, const struct gg_weight_job * p, int64_t c, int64_t i, const int vectors, int n) {
+    const float * shares = (const float *) p->y + c * p->y_stride;
     vec sums[MIX_VECTORS] = { 0 };
     for (int64_t r = 0; r < p->rows; r++) {
         if (shares[r] == 0) {
@@ -117,18 +117,20 @@ INLINE void mix_part(row_loader * from, const struct gg_weight_job * p, int64_t 
         }
     }
     UNROLLED for (int v = 0; v < vectors; v++) {
-        float * out = p->out + i + v * LANES;
+        float * out = p->out + c * p->out_stride + i + v * LANES;
         store_if(first(n), out, sums[v] + load_if(first(n), out));
     }
 }
 
 INLINE void mix_rows(row_loader * from, const struct gg_weight_job * p) {
-    int64_t i = 0;
-    for (; i + MIX_VECTORS * LANES <= p->k; i += MIX_VECTORS * LANES) {
-        mix_part(from, p, i, MIX_VECTORS, LANES);
-    }
-    for (; i < p->k; i += LANES) {
-        mix_part(from, p, i, 1, gg_min(p->k - i, LANES));
+    for (int64_t c = 0; c < p->columns; c++) {
+        int64_t i = 0;
+        for (; i + MIX_VECTORS * LANES <= p->k; i += MIX_VECTORS * LANES) {
+            mix_part(from, p, c, i, MIX_VECTORS, LANES);
+        }
+        for (; i < p->k; i += LANES) {
+            mix_part(from, p, c, i, 1, gg_min(p->k - i, LANES));
+        }
     }
 }
 

@@ -55,6 +55,7 @@ func TestRowsAreLookedUpAndCast(t *testing.T) {
 		for _, level := range vectorLevels() {
 			require.Equal(t, want, computedOn(t, c, c.GetRows(x.Tensor, index), level, 1+rng.IntN(3)))
 			require.Equal(t, x.values, computedOn(t, c, c.Cast(x.Tensor, ggml.TypeF32), level, 1+rng.IntN(3)))
+			require.Equal(t, x.values, computedOn(t, c, c.Cpy(x.Tensor, c.NewTensor1D(ggml.TypeF32, len(x.values))), level, 1+rng.IntN(3)))
 		}
 	})
 }
@@ -127,6 +128,17 @@ func TestEncodersGiveGGMLsBytes(t *testing.T) {
 		want := make([]byte, len(values)/typ.BlckSize()*typ.Size())
 		require.NoError(t, capi.Quantize(capi.Type(typ), false, want, values, len(values), nil))
 		require.True(t, bytes.Equal(want, encoded(t, typ, values)), typ)
+	}
+}
+
+// Rounding a NaN whose low bits are all set would carry into its sign.
+func TestNaNStaysNaNInBF16(t *testing.T) {
+	for at := range 70 {
+		values := make([]float32, 70)
+		values[at] = math.Float32frombits(0x7fffffff)
+		got, err := ggml.TypeBF16.DequantizeRow(encoded(t, ggml.TypeBF16, values), len(values))
+		require.NoError(t, err)
+		require.True(t, math.IsNaN(float64(got[at])), at)
 	}
 }
 
