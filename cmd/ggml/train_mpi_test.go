@@ -91,7 +91,7 @@ func TestRanksReportOneError(t *testing.T) {
 	})
 }
 
-// interrupt starts a long run on three ranks, calls act with their ids once it has saved,
+// interrupt starts a long run on three ranks, calls act with their ids and the launcher's once it has saved,
 // and returns what the job printed and the epochs that its checkpoint holds.
 func interrupt(t *testing.T, install mpitest.Install, dir string, act func(pids []int)) (string, int) {
 	var output strings.Builder
@@ -109,7 +109,7 @@ func interrupt(t *testing.T, install mpitest.Install, dir string, act func(pids 
 		pids = append(pids, pid)
 	}
 	require.Len(t, pids, 3)
-	act(pids)
+	act(append(pids, job.Process.Pid))
 	require.Error(t, job.Wait())
 
 	saved, err := nn.LoadModel(path, nn.Device("cpu"))
@@ -129,7 +129,11 @@ func resumesExactly(t *testing.T, install mpitest.Install, dir string, done int)
 
 func TestSIGTERMSavesAndStopsAllRanks(t *testing.T) {
 	withMPI(t, func(t *testing.T, install mpitest.Install) {
-		for name, targets := range map[string][]int{"one rank": {2}, "every rank, twice": {0, 1, 2, 0, 1, 2}} {
+		signalled := map[string][]int{"one rank": {2}, "every rank, twice": {0, 1, 2, 0, 1, 2}}
+		if !install.OpenMPI { // whose launcher then kills the ranks within a second, and drops their output
+			signalled["the launcher"] = []int{3}
+		}
+		for name, targets := range signalled {
 			t.Run(name, func(t *testing.T) {
 				dir := t.TempDir()
 				output, done := interrupt(t, install, dir, func(pids []int) {
