@@ -35,7 +35,7 @@ func librariesOf(ctx context.Context, program string, vulkan bool) (*libraries, 
 	if vulkan {
 		delete(unwanted, "libggml-vulkan")
 	}
-	found, err := resolve(ctx, program)
+	found, err := resolve(ctx, program, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -55,11 +55,10 @@ func librariesOf(ctx context.Context, program string, vulkan bool) (*libraries, 
 		if linked || unwanted[stem(name)] != "" {
 			continue
 		}
-		more, err := resolve(ctx, path)
+		more, err := resolve(ctx, path, l.found)
 		if err != nil {
 			return nil, err
 		}
-		maps.Copy(more, l.found)
 		l.found, l.copied[name] = more, path
 		if err := l.addNeeded(path, unwanted); err != nil {
 			return nil, err
@@ -113,8 +112,9 @@ func (l *libraries) addNeeded(path string, unwanted map[string]string) error {
 
 var lddLine = regexp.MustCompile(`(?m)^\s*(\S+) => (?:not found|(.+) \(0x[0-9a-f]+\))$`)
 
-// resolve asks the loader where it finds the libraries of a file, apart from glibc's.
-func resolve(ctx context.Context, path string) (map[string]string, error) {
+// resolve asks the loader where it finds the libraries of a file, apart from glibc's, and adds them to those loaded before it.
+// The loader does not search for those again, so a loadable backend needs no path to libggml-base.
+func resolve(ctx context.Context, path string, loaded map[string]string) (map[string]string, error) {
 	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -124,7 +124,11 @@ func resolve(ctx context.Context, path string) (map[string]string, error) {
 		return nil, fmt.Errorf("ldd %s: %w: %s", path, err, bytes.TrimSpace(out))
 	}
 	found := map[string]string{}
+	maps.Copy(found, loaded)
 	for _, match := range lddLine.FindAllStringSubmatch(string(out), -1) {
+		if loaded[match[1]] != "" {
+			continue
+		}
 		if match[2] == "" {
 			return nil, fmt.Errorf("%s cannot run here: the loader does not find %s", path, match[1])
 		}

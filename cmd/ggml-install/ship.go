@@ -82,7 +82,7 @@ func (s shipment) fill(ctx context.Context, folder string, image []byte, librari
 		return err
 	}
 
-	found, err := resolve(ctx, program)
+	found, err := resolve(ctx, program, nil)
 	for _, name := range slices.Sorted(maps.Keys(found)) {
 		if !sameFile(found[name], filepath.Join(lib, name)) {
 			return fmt.Errorf("the shipped program would still load %s", found[name])

@@ -43,9 +43,11 @@ func toyInstall(t *testing.T) (prefix, program string) {
 	library := func(name, source string, args ...string) {
 		compile(filepath.Join(lib, name), source, append(args, "-shared", "-fPIC", "-Wl,-rpath,$ORIGIN")...)
 	}
-	for _, name := range []string{"libggml-base.so", "libshaders.so", "libfortran.so", "libggml-cpu-haswell.so"} {
+	for _, name := range []string{"libggml-base.so", "libshaders.so", "libfortran.so"} {
 		library(name, "int nothing;")
 	}
+	// As in ggml's own installs, the loadable backend has no search path.
+	compile(filepath.Join(lib, "libggml-cpu-haswell.so"), "int nothing;", "-shared", "-fPIC", "-lggml-base")
 	library("libopenblas.so.0", "int nothing;", "-lfortran")
 	library("libggml-vulkan.so", `void * ggml_backend_vk_reg(void) { return "vulkan"; }`, "-lshaders")
 	library("libggml.so", `void * ggml_backend_vk_reg(void); char * backend(void) { return ggml_backend_vk_reg() ?: "none"; }`, "-lggml-vulkan", "-lggml-base")
