@@ -208,6 +208,8 @@ func (v variant) tolerance() float64 {
 		return 0.1
 	case slices.Contains(v.types, TypeBF16):
 		return 0.03
+	case v.Fn == ops.FnCast && Type(v.Args.Ints[0]) == TypeQ8_0:
+		return 0.02 // one step: ggml built for AVX rounds a tie to even, and its reference away from zero
 	case slices.Contains(v.types, TypeF16) || v.Fn.Op() == ops.OpUnary || v.Fn.Op() == ops.OpGlu:
 		return 5e-3
 	default:
