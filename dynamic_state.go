@@ -267,6 +267,7 @@ const (
 	flowTracked  flow = 1 << iota // the value depends on a parameter, with no Detach between
 	flowOpaque                    // it stands for a write through a view, which has no gradient
 	flowShortcut                  // it is a view whose gradient skips the views that it was made from
+	flowPassed                    // it has been between a loss and the parameters in a backward pass
 )
 
 func (f flow) tracked() bool { return f&flowTracked != 0 }
@@ -277,7 +278,7 @@ func (f *flow) refuseGradient() { *f |= flowOpaque }
 func (f *flow) skipViews()      { *f |= flowShortcut }
 
 // flowLike gives a view that is made anew what was special about the gradient of the old one.
-func (f *flow) flowLike(old *node) { *f |= old.flow &^ flowTracked }
+func (f *flow) flowLike(old *node) { *f |= old.flow &^ (flowTracked | flowPassed) }
 
 // A value loses its block when the clock has run on this far without it being used.
 const (
@@ -327,6 +328,11 @@ func (d *dynamic) makeRoom(r request) (earlier []*node, err error) {
 		}
 		d.updated, age = false, 0
 		d.pin(r.pass, d.run.tensors)
+		for _, n := range r.pass {
+			if n.tracked() {
+				n.flow |= flowPassed
+			}
+		}
 	}
 	for _, n := range d.run.tensors {
 		n.lastUse = d.clock
@@ -411,8 +417,8 @@ func readSettled(dst []byte, from capi.Mem, r *region) error {
 	return from.Read(dst)
 }
 
-// cutOutdated marks those of the nodes that were computed from overwritten values. It cuts the ones
-// that are saved or beyond recomputing, so that a result that the user keeps does not keep its whole step alive.
+// cutOutdated marks those of the nodes that were computed from overwritten values. It cuts the ones that
+// are saved, beyond recomputing or of a pass that has ended, so that a result that the user keeps does not keep its whole step alive.
 func (d *dynamic) cutOutdated(nodes []*node) {
 	sortBySerial(nodes)
 	for _, n := range nodes {
@@ -420,7 +426,8 @@ func (d *dynamic) cutOutdated(nodes []*node) {
 			continue
 		}
 		n.outdate()
-		if n.host != nil || n.stash != nil || n.keeps(keptForGood) || n.hasOperand(func(in *node) bool { return in.root.residence() == lost }) {
+		expired := n.flow&flowPassed != 0 && n.audience == forUser && !n.keeps(keptForPass)
+		if expired || n.host != nil || n.stash != nil || n.keeps(keptForGood) || n.hasOperand(func(in *node) bool { return in.root.residence() == lost }) {
 			d.cut(n)
 		}
 	}

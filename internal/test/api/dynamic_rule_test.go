@@ -46,7 +46,17 @@ func (s *staleness) beginPass(loss *lineage) {
 	}
 }
 
-// promises reports whether the value must be readable: it is kept, or can be computed from values that are.
+// outdated reports whether l was computed, by however many steps, from an overwritten value.
+func (l *lineage) outdated(seen map[*lineage]bool) bool {
+	if seen[l] {
+		return false
+	}
+	seen[l] = true
+	return l.overwritten || slices.ContainsFunc(l.operands, func(in *lineage) bool { return in.outdated(seen) })
+}
+
+// promises reports whether the value must be readable: it is kept, or can be computed from values that
+// are. The outdated results of a pass that has ended are not computed again.
 func (s *staleness) promises(value *lineage) bool {
 	seen := map[*lineage]bool{}
 	var atRisk func(*lineage) bool
@@ -55,7 +65,7 @@ func (s *staleness) promises(value *lineage) bool {
 			return false
 		}
 		seen[l] = true
-		return l.overwritten || slices.ContainsFunc(l.operands, atRisk)
+		return l.overwritten || l.pass > 0 && l.outdated(map[*lineage]bool{}) || slices.ContainsFunc(l.operands, atRisk)
 	}
 	return !atRisk(value)
 }

@@ -116,8 +116,8 @@ func TestResultsAcrossAnUpdate(t *testing.T) {
 	defer sgd.Free()
 
 	inPass := w.Sqr(x)
-	fromRead, neverRead := w.Scale(inPass, 1), w.Scale(x, 0)
-	loss := w.Sum(w.Add(fromRead, neverRead))
+	neverRead := w.Scale(inPass, 1)
+	loss := w.Sum(neverRead)
 	w.backward(loss)
 	late := w.Neg(x)
 	require.NoError(t, sgd.Step())
@@ -131,7 +131,6 @@ func TestResultsAcrossAnUpdate(t *testing.T) {
 	w.backward(w.Sum(x))
 	assert.Equal(t, []float32{4 * largeLen}, w.get(loss))
 	assert.Equal(t, counting(largeLen, 4, 0), w.get(inPass))
-	assert.Equal(t, counting(largeLen, 4, 0), w.get(fromRead))
 	require.ErrorIs(t, w.readError(neverRead), ggml.ErrStale)
 }
 
