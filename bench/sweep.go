@@ -142,7 +142,7 @@ func serveSweep(e engine, in inputs, requests io.Reader, out io.Writer) error {
 			prepared = index
 		}
 		r = reply{Check: trial.Check, Own: trial.Own}
-		if r.Seconds, err = trial.Time(sweepSample, threads); err != nil {
+		if r.Seconds, err = trial.Time(sweepSample); err != nil {
 			return err
 		}
 	}

@@ -6,8 +6,6 @@ import (
 	"time"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/bench/internal/bare"
 	"github.com/ggml/ggml/internal/capi"
@@ -85,34 +83,20 @@ func (c *Case) prepareQuantizer(accelerated bool) (*Trial, error) {
 	return &Trial{Check: norm(c.Type, blocks), Own: accelerated && accel.EncoderOf(int32(c.Type)) != nil, ways: []func() error{run}}, nil
 }
 
-// clockFor returns a clock for work on so many threads. One thread is charged only for the time in which it had a processor.
-func clockFor(threads int) func() time.Duration {
-	id := int32(unix.CLOCK_MONOTONIC)
-	if threads == 1 {
-		id = unix.CLOCK_THREAD_CPUTIME_ID
-	}
-	return func() time.Duration {
-		var now unix.Timespec
-		_ = unix.ClockGettime(id, &now) // every system has these two
-		return time.Duration(now.Nano())
-	}
-}
-
 // Time returns the least time that a run takes, in seconds, in the fastest of the trial's ways. Each is run for
 // at least the given length. The goroutine must be locked to its thread.
-func (t *Trial) Time(length time.Duration, threads int) (float64, error) {
+func (t *Trial) Time(length time.Duration) (float64, error) {
 	const shortestBatch = 50 * time.Microsecond // far longer than reading the clock
-	now := clockFor(threads)
 	least := math.Inf(1)
 	for _, run := range t.ways {
 		for runs, spent := 1, time.Duration(0); spent < length; {
-			start := now()
+			start := time.Now()
 			for range runs {
 				if err := run(); err != nil {
 					return 0, err
 				}
 			}
-			batch := now() - start
+			batch := time.Since(start)
 			least, spent = min(least, batch.Seconds()/float64(runs)), spent+batch
 			if batch < shortestBatch {
 				runs *= 2
