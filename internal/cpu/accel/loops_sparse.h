@@ -71,8 +71,21 @@ INLINE void sum_entries(int vectors, const struct gg_spmm job, struct gg_span en
     }
 }
 
-INLINE void sum_many_entries(int vectors, const struct gg_spmm job, struct gg_span entries, struct band band, vec sums[BAND_VECS]) {
-    struct total carried[BAND_VECS] = { 0 };
+INLINE void store_band(int vectors, struct band band, float * out, const vec sums[BAND_VECS]) {
+    UNROLLED for (int i = 0; i < vectors - 1; i++) {
+        store(out + i * LANES, sums[i]);
+    }
+    store_if(band.last, out + (vectors - 1) * LANES, sums[vectors - 1]);
+}
+
+INLINE struct gg_span entries_of(const struct gg_spmm job, int64_t r) {
+    return (struct gg_span){ job.pattern.row_ptr[r], job.pattern.row_ptr[r + 1] };
+}
+
+INLINE void long_row(int vectors, const struct gg_spmm job, int64_t r, struct band band) {
+    const struct gg_span entries            = entries_of(job, r);
+    struct total         carried[BAND_VECS] = { 0 };
+    vec                  sums[BAND_VECS];
     for (int64_t k = entries.begin; k < entries.end; k += GG_SHORT_SUM) {
         sum_entries(vectors, job, (struct gg_span){ k, gg_min(k + GG_SHORT_SUM, entries.end) }, band, sums);
         UNROLLED for (int i = 0; i < vectors; i++) {
@@ -82,30 +95,33 @@ INLINE void sum_many_entries(int vectors, const struct gg_spmm job, struct gg_sp
     UNROLLED for (int i = 0; i < vectors; i++) {
         sums[i] = lanes_of(carried[i]);
     }
+    store_band(vectors, band, job.dst + r * job.n + band.begin, sums);
 }
 
-INLINE void spmm_band(int vectors, const struct gg_spmm job, struct gg_span rows, struct band band) {
-    for (int64_t r = rows.begin; r < rows.end; r++) {
-        const struct gg_span entries = { job.pattern.row_ptr[r], job.pattern.row_ptr[r + 1] };
-
-        vec total[BAND_VECS];
-        if (__builtin_expect(gg_length(entries) <= GG_SHORT_SUM, true)) {
-            sum_entries(vectors, job, entries, band, total);
-        } else {
-            sum_many_entries(vectors, job, entries, band, total);
-        }
-        float * out = job.dst + r * job.n + band.begin;
-        UNROLLED for (int i = 0; i < vectors - 1; i++) {
-            store(out + i * LANES, total[i]);
-        }
-        store_if(band.last, out + (vectors - 1) * LANES, total[vectors - 1]);
+// Computes the rows from *next on, and leaves *next at the first that is too long for one sum.
+INLINE void short_rows(int vectors, const struct gg_spmm job, int64_t * next, int64_t end, struct band band) {
+    int64_t r = *next;
+    for (; r < end && gg_length(entries_of(job, r)) <= GG_SHORT_SUM; r++) {
+        vec sums[BAND_VECS];
+        sum_entries(vectors, job, entries_of(job, r), band, sums);
+        store_band(vectors, band, job.dst + r * job.n + band.begin, sums);
     }
+    *next = r;
+}
+
+// This is a function of its own so that the long rows' sums take none of its registers.
+LOOP __attribute__((noinline)) int64_t spmm_short_rows(const struct gg_spmm * job, struct gg_span rows, int64_t f, int64_t end) {
+    const struct band band = band_at(f, end);
+    WITH_CONSTANT_VECTORS(band.vectors, short_rows, *job, &rows.begin, rows.end, band)
+    return rows.begin;
 }
 
 LOOP void spmm(const struct gg_spmm * job, struct gg_span rows, struct gg_span features) {
     for (int64_t f = features.begin; f < features.end; f += BAND_VECS * LANES) {
         const struct band band = band_at(f, features.end);
-        WITH_CONSTANT_VECTORS(band.vectors, spmm_band, *job, rows, band)
+        for (int64_t r = rows.begin; (r = spmm_short_rows(job, (struct gg_span){ r, rows.end }, f, features.end)) < rows.end; r++) {
+            WITH_CONSTANT_VECTORS(band.vectors, long_row, *job, r, band)
+        }
     }
 }
 
