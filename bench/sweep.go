@@ -120,7 +120,7 @@ func serveSweep(e engine, in inputs, requests io.Reader, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	cases, prepared, threads, trial := sweep.Cases(), -1, 1, &sweep.Trial{}
+	cases, prepared, trial := sweep.Cases(), -1, &sweep.Trial{}
 	for r, index := (reply{}), 0; ; {
 		if err := json.NewEncoder(out).Encode(r); err != nil {
 			return err
@@ -132,7 +132,8 @@ func serveSweep(e engine, in inputs, requests io.Reader, out io.Writer) error {
 		}
 		if c := &cases[index]; index != prepared {
 			trial.Free()
-			if threads = 1; c.Large {
+			threads := 1
+			if c.Large {
 				threads = in.threads
 			}
 			backend.SetThreads(threads)
