@@ -1,6 +1,8 @@
 package ggml
 
 import (
+	"context"
+
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/base/room"
 	"github.com/ggml/ggml/internal/layerops"
@@ -166,6 +168,35 @@ func (forLayers) Apply(context layerops.Handle, fn ops.Fn, args ops.Args, tensor
 		in[i] = t.(*Tensor)
 	}
 	return context.(*Context).apply(fn, args, in[:]...)
+}
+
+func (forLayers) UntrackedCopy(tensor layerops.Handle) layerops.Handle {
+	t := tensor.(*Tensor)
+	var clone *node
+	if err := t.locked(func() (err error) {
+		clone, err = t.ctx.dyn.untrackedCopy(t.current())
+		return err
+	}); err != nil {
+		return t.ctx.fail(err, t)
+	}
+	return clone.handle
+}
+
+func (forLayers) Eval(ctx context.Context, c layerops.Handle, handles []layerops.Handle) error {
+	tensors := make([]*Tensor, len(handles))
+	for i, t := range handles {
+		tensors[i] = t.(*Tensor)
+	}
+	err := c.(*Context).eval(ctx, tensors)
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return newError(err)
+}
+
+func (forLayers) AwaitTurn(ctx context.Context, c layerops.Handle) error {
+	_ = c.(*Context).dyn.backend.lockedWithin(ctx, func() error { return nil }) // the work itself reports a freed backend
+	return ctx.Err()
 }
 
 func (forLayers) Accelerated(context, backend layerops.Handle) bool {

@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"context"
 	"runtime"
 
 	"github.com/ggml/ggml/internal/base/fault"
@@ -13,7 +14,11 @@ import (
 // reading each in turn. Like results that have been read, they stay readable
 // after any update. On a GPU it may return while they are being computed.
 func (c *Context) Eval(tensors ...*Tensor) error {
-	return newError(c.locked(func() error {
+	return newError(c.eval(context.Background(), tensors))
+}
+
+func (c *Context) eval(ctx context.Context, tensors []*Tensor) error {
+	return c.locked(func() error {
 		if c.dyn == nil {
 			return errDynamicOnly
 		}
@@ -24,7 +29,7 @@ func (c *Context) Eval(tensors ...*Tensor) error {
 			}
 			targets[i] = t.current().root
 		}
-		if err := c.dyn.evaluate(request{targets: targets, ticks: readTicks}); err != nil {
+		if err := c.dyn.evaluate(request{targets: targets, ticks: readTicks, within: ctx}); err != nil {
 			return err
 		}
 		for i, n := range targets {
@@ -34,7 +39,7 @@ func (c *Context) Eval(tensors ...*Tensor) error {
 			}
 		}
 		return nil
-	}))
+	})
 }
 
 var errDynamicOnly = fault.New(ErrUnsupported, "this needs a context made with the Dynamic option")

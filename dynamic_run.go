@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,6 +16,9 @@ type request struct {
 	targets []*node
 	home    *Backend // where to run, if that is not left to the operands
 	ticks   int
+
+	// within, if not nil, ends the run and its wait for the backend. Such a run changes no variable.
+	within context.Context
 
 	// flush also computes whatever an update would make impossible to compute later.
 	flush bool
@@ -50,7 +54,8 @@ func (d *dynamic) evaluate(r request) error {
 	if err == nil {
 		return nil
 	}
-	if r.changesVariables() && !errors.Is(err, errOutdated) { // which is found before anything runs
+	// An outdated value is found before anything runs.
+	if r.changesVariables() && !errors.Is(err, errOutdated) || r.context().Err() != nil {
 		d.assigned = append(d.assigned, extra...) // they are still due before the next update
 		return err
 	}
@@ -59,6 +64,8 @@ func (d *dynamic) evaluate(r request) error {
 	}
 	return d.evaluateOnly(r)
 }
+
+func (r request) context() context.Context { return cmp.Or(r.within, context.Background()) }
 
 func (r request) changesVariables() bool {
 	return slices.ContainsFunc(r.targets, func(n *node) bool { return n.effect.Writes != 0 })
@@ -114,7 +121,7 @@ func (d *dynamic) evaluateOnly(r request) error {
 		wanted[n.root], training = true, training || n.root.tracked()
 	}
 	l.lower(func(n *node) bool { return n.root == n && (wanted[n] || n.worthKeeping(training, r.patching != nil)) })
-	if err := d.execute(r.home); err != nil {
+	if err := d.execute(r.context(), r.home); err != nil {
 		return err
 	}
 	for i, n := range l.tensors {
@@ -139,7 +146,7 @@ func (d *dynamic) chooseHome() *Backend {
 }
 
 // execute runs the steps of d.run on home.
-func (d *dynamic) execute(home *Backend) (err error) {
+func (d *dynamic) execute(ctx context.Context, home *Backend) (err error) {
 	l := &d.run
 	a := d.arenaOf(home.memory)
 	a.blocks.Tick()
@@ -189,7 +196,7 @@ func (d *dynamic) execute(home *Backend) (err error) {
 	if !slices.Contains(l.given, false) {
 		return nil
 	}
-	return a.runPlan(p, l, mems, home)
+	return a.runPlan(ctx, p, l, mems, home)
 }
 
 // giveBlock gives the root n an uninitialised block from a.
@@ -373,18 +380,18 @@ func (a *arena) dropPlan(key string) error {
 }
 
 // runPlan runs or queues p with its kept roots at mems.
-func (a *arena) runPlan(p *plan, l *lowering, mems []capi.Mem, home *Backend) (err error) {
+func (a *arena) runPlan(ctx context.Context, p *plan, l *lowering, mems []capi.Mem, home *Backend) (err error) {
 	if err := a.prepare(p, mems, home); err != nil {
 		return err
 	}
 	p.program.Bind(mems)
 	checks := l.dueChecks(p.program, nil)
 	if s := p.sched; s != nil {
-		err = s.inTurn(func() error { return s.run(context.Background(), p.program, checks, true) })
+		err = s.inTurnWithin(ctx, func() error { return s.run(ctx, p.program, checks, true) })
 	} else {
-		err = home.locked(func() error {
+		err = home.lockedWithin(ctx, func() error {
 			a.region.queued.Store(home)
-			return home.run(context.Background(), p.program, checks, false)
+			return home.run(ctx, p.program, checks, false)
 		})
 	}
 	return p.Explain(&l.lowered, err)

@@ -94,6 +94,10 @@ func (o *Opt) sweep(ctx context.Context, s optSweep) error {
 			batch.Share, batch.Last = 1/float64(o.period), false
 		}
 		if err := o.locked(func() error {
+			// A batch cannot stop halfway, so its wait for the backends comes first.
+			if err := o.sched.inTurnWithin(ctx, func() error { return nil }); err != nil {
+				return err
+			}
 			if err := o.alloc(s.train, batch.Last); err != nil {
 				return err
 			}

@@ -43,6 +43,10 @@ func (s samples) inputs(c *ag.Context) []*ggml.Tensor {
 	return tensors
 }
 
+func (s samples) mayOverflow() bool {
+	return slices.ContainsFunc(s.x, func(x column) bool { return x.huge })
+}
+
 // domain is the values that a column may hold.
 type domain struct {
 	lo, hi  float32
@@ -60,6 +64,9 @@ func counting(what string, n int) domain {
 	return domain{hi: float32(n - 1), whole: true, text: fmt.Sprintf("%s from 0 to %d", what, n-1)}
 }
 
+// hugeValue is the most that an input can be for there to be no need to watch a model's inner layers for overflow.
+const hugeValue = 1e18
+
 // fit returns d cut into samples of the given width, each value within the domain.
 func (d column) fit(width int, within domain, first int) (column, error) {
 	switch {
@@ -71,9 +78,12 @@ func (d column) fit(width int, within domain, first int) (column, error) {
 		return d, fault.New(ggml.ErrShape, "a sample has %d values, which does not divide the %d given", width, len(d.values))
 	}
 	d.width, within.whole = width, within.whole || d.labels
-	lo, hi, whole := within.lo, within.hi, within.whole
+	lo, hi, whole := max(within.lo, -hugeValue), min(within.hi, hugeValue), within.whole
 	for i, v := range d.values {
 		if v >= lo && v <= hi && (!whole || v == float32(int(v))) || within.ignored != nil && v == *within.ignored {
+			continue
+		}
+		if d.huge = !whole && v >= within.lo && v <= within.hi; d.huge {
 			continue
 		}
 		if d.labels && v > float32(math.Floor(float64(v))) {

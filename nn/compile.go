@@ -9,6 +9,7 @@ import (
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/ag"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/base/locks"
 	"github.com/ggml/ggml/internal/layerops"
 	"github.com/ggml/ggml/internal/training"
 )
@@ -167,6 +168,7 @@ type network struct {
 	figures   []figure
 	domains   []domain // one for each of graph.inputs
 	optimizer *ggml.Optimizer
+	turn      locks.Lock // of a batch that is not trained on; unlike those of c, a wait for it can end
 
 	run           run
 	unresumable   error              // why Resume cannot go on with run
@@ -282,11 +284,11 @@ func (s signal) unturned(c *ag.Context) signal {
 
 // forward builds the outputs for a batch whose values are in users' order.
 func (n *network) forward(batch []*ggml.Tensor) ([]signal, error) {
-	return n.forwardThrough(n.graph, batch)
+	return n.forwardThrough(n.graph, batch, false)
 }
 
-// forwardThrough is forward for the network's graph or a part of it.
-func (n *network) forwardThrough(g *graph, batch []*ggml.Tensor) ([]signal, error) {
+// forwardThrough is forward for the network's graph or a part of it. If the batch may overflow, that shows in the outputs.
+func (n *network) forwardThrough(g *graph, batch []*ggml.Tensor, mayOverflow bool) ([]signal, error) {
 	signals := make([]signal, len(g.steps))
 	for i, s := range g.steps {
 		l, u := n.layers[s.layer], n.units[s.layer]
@@ -325,6 +327,9 @@ func (n *network) forwardThrough(g *graph, batch []*ggml.Tensor) ([]signal, erro
 	outputs := make([]signal, len(g.outputs))
 	for i, s := range g.outputs {
 		outputs[i] = signals[s].unturned(n.c)
+	}
+	if mayOverflow {
+		n.showOverflow(g, signals, outputs)
 	}
 	return outputs, nil
 }

@@ -105,6 +105,7 @@ type column struct {
 	values []float32
 	width  int // of a sample; 0 until a model says what it is
 	labels bool
+	huge   bool // a value is beyond hugeValue
 }
 
 func (d column) samples() int { return len(d.values) / d.width }

@@ -99,7 +99,7 @@ func (t *trainer) recoverFrom(ctx context.Context, batch samples) error {
 	if err := t.fallback.weights.Swap(); err != nil {
 		return err
 	}
-	sample, found := t.culprit(batch)
+	sample, found := t.culprit(context.WithoutCancel(ctx), batch) // what becomes of the weights depends on it
 	if err := t.fallback.weights.Swap(); err != nil {
 		return err
 	}
@@ -135,4 +135,24 @@ func (t *trainer) fallBack() error {
 		return fmt.Errorf("epoch %d: %w; the earlier weights are lost: %w", len(t.run.history)+1, ErrDiverged, err)
 	}
 	return fmt.Errorf("epoch %d: %w; the model has its weights of %d batches before", len(t.run.history)+1, ErrDiverged, back)
+}
+
+// showOverflow makes the outputs NaN for each sample with which a step of g has overflowed,
+// since an activation or a pooling would hide that.
+func (n *network) showOverflow(g *graph, steps, outputs []signal) {
+	c := n.c.GGML()
+	samples := outputs[0].raw.Nelements() / g.steps[g.outputs[0]].out.size()
+	bySample := func(t *ggml.Tensor) *ggml.Tensor { return c.Reshape2D(c.Cont(t), t.Nelements()/samples, samples) }
+	marks := c.NewTensor2D(ggml.TypeF32, 1, samples) // 0 or NaN
+	for i, s := range g.steps {
+		if kind := n.layers[s.layer].Kind; kind != kindInput && kind != kindCustom { // which may mean its infinities
+			raw := bySample(c.Detach(steps[i].raw))
+			marks = c.Add(marks, c.SumRows(c.Sub(raw, raw)))
+		}
+	}
+	for i, out := range outputs {
+		shape := g.steps[g.outputs[i]].out
+		outputs[i].raw = shape.reshape(n.c, c.Add(bySample(out.raw), marks))
+		outputs[i].value = shape.reshape(n.c, c.Add(bySample(out.value), marks))
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/layerops"
 )
 
 // Evaluate measures the model on inputs x with targets y. A loss that is not
@@ -50,14 +51,14 @@ func (m *Model) prepare(ctx context.Context, opts []DataOption) (*network, dataS
 }
 
 // evaluate measures a pass. For a batch without a finite loss, it returns what explain does.
-func (n *network) evaluate(ctx context.Context, p pass, explain func(batch samples) error) (Metrics, error) {
+func (n *network) evaluate(ctx context.Context, p pass, explain func(context.Context, samples) error) (Metrics, error) {
 	var sums totals
 	t := n.newTally(&sums, false)
 	defer t.free()
 	err := each(ctx, p, func(batch samples) error {
-		err := t.measure(batch)
+		err := t.measure(ctx, batch)
 		if errors.Is(err, ErrDiverged) {
-			return explain(batch)
+			return explain(ctx, batch)
 		}
 		return err
 	})
@@ -71,11 +72,15 @@ func (n *network) evaluate(ctx context.Context, p pass, explain func(batch sampl
 }
 
 // measure counts a batch that is not trained on.
-func (t *tally) measure(batch samples) error {
+func (t *tally) measure(ctx context.Context, batch samples) error {
+	if err := t.n.turn.LockContext(ctx); err != nil {
+		return err
+	}
+	defer t.n.turn.Unlock()
 	if _, err := t.stage(batch); err != nil {
 		return err
 	}
-	if err := t.n.c.GGML().Eval(t.probed()...); err != nil {
+	if err := layerops.Eval(ctx, t.n.c.GGML(), t.probed()...); err != nil {
 		return err
 	}
 	if err := t.verify(); err != nil {
@@ -85,19 +90,19 @@ func (t *tally) measure(batch samples) error {
 }
 
 // culprit returns the number of the first sample in a batch that alone has no finite loss, if there is one.
-func (n *network) culprit(batch samples) (sample int, found bool) {
+func (n *network) culprit(ctx context.Context, batch samples) (sample int, found bool) {
 	t := n.newTally(&totals{}, false)
 	defer t.free()
 	for row := range slices.Chunk(batch.rows, 1) {
-		if errors.Is(t.measure(batch.pick(row)), ErrDiverged) {
+		if errors.Is(t.measure(ctx, batch.pick(row)), ErrDiverged) {
 			return batch.first + row[0], true
 		}
 	}
 	return 0, false
 }
 
-func (n *network) explainLoss(batch samples) error {
-	if sample, found := n.culprit(batch); found {
+func (n *network) explainLoss(ctx context.Context, batch samples) error {
+	if sample, found := n.culprit(ctx, batch); found {
 		return n.notFinite(fmt.Sprintf("the loss of sample %d", sample))
 	}
 	return n.notFinite(fmt.Sprintf("the loss of the batch that starts with sample %d", batch.first+batch.rows[0]))

@@ -266,6 +266,32 @@ func TestPredictNamesTheSampleThatOverflows(t *testing.T) {
 	}
 }
 
+func TestAnOverflowDoesNotVanishInAnInnerLayer(t *testing.T) {
+	for name, inner := range map[string][]*nn.Layer{
+		"relu":        {nn.Flatten(), nn.Dense(64, nn.Relu), nn.Dense(8, nn.Relu), nn.Dense(8, nn.Relu)},
+		"tanh":        {nn.Flatten(), nn.Dense(64, nn.Tanh)},
+		"convolution": {nn.Conv1D(64, 3, nn.Relu), nn.Conv1D(8, 3, nn.Relu), nn.MaxPooling1D(2), nn.Flatten()},
+	} {
+		m := compile(t, nn.Sequential(nn.Shape{8, 16}, append(inner, nn.Dense(2, nn.Softmax))...))
+		x := ref.Random(1, 3*128)
+		want, err := m.Predict(t.Context(), nn.Values(x))
+		require.NoError(t, err)
+
+		x[2*128] = 1e19 // is watched, but does not overflow
+		got, err := m.Predict(t.Context(), nn.Values(x))
+		require.NoError(t, err, name)
+		assert.InDeltaSlice(t, want.RawRowView(1), got.RawRowView(1), 1e-6, name)
+
+		copy(x[128:], slices.Repeat([]float32{3e38, -3e38}, 64))
+		_, err = m.Predict(t.Context(), nn.Values(x))
+		assert.ErrorContains(t, err, "its output for sample 1 is not finite", name)
+		_, err = m.Evaluate(t.Context(), nn.Values(x), nn.Labels([]int{0, 1, 0}))
+		assert.ErrorContains(t, err, "the loss of sample 1 is not finite", name)
+		_, err = m.Fit(t.Context(), nn.Values(x[:256]), nn.Labels([]int{0, 1}))
+		assert.ErrorContains(t, err, "sample 1: the loss is no longer finite", name)
+	}
+}
+
 func TestWhateverIsSavedLoads(t *testing.T) {
 	chain := func(nodes int) *nn.Model {
 		return nn.Sequential(nn.Shape{1}, slices.Repeat([]*nn.Layer{nn.Dropout(0)}, nodes-1)...)

@@ -89,7 +89,7 @@ func (n *network) adaptLayer(ctx context.Context, team *training.Team, layer int
 	}
 	part, count := n.upTo(n.steps[n.firstUse(layer)].inputs[0]), 0.0
 	err = each(ctx, data, func(batch samples) error {
-		values, err := n.compute(part, batch)
+		values, err := n.compute(ctx, part, batch)
 		if err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/ggml/ggml/internal/base/fault"
 	"github.com/ggml/ggml/internal/base/fit"
 	"github.com/ggml/ggml/internal/base/room"
+	"github.com/ggml/ggml/internal/layerops"
 )
 
 // Predict returns the output of a model that has one, with a row for each
@@ -162,7 +163,7 @@ func (p *predictor) predict(ctx context.Context, s samples, size int) ([]*mat.De
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		outputs, err := p.compute(p.part, batch)
+		outputs, err := p.compute(ctx, p.part, batch)
 		if err != nil {
 			return nil, err
 		}
@@ -177,17 +178,21 @@ func (p *predictor) predict(ctx context.Context, s samples, size int) ([]*mat.De
 }
 
 // compute returns the values of each output of part for a batch, in users' order.
-func (n *network) compute(part *graph, batch samples) ([][]float32, error) {
-	outputs, err := n.forwardThrough(part, batch.inputs(n.c))
+func (n *network) compute(ctx context.Context, part *graph, batch samples) ([][]float32, error) {
+	if err := n.turn.LockContext(ctx); err != nil {
+		return nil, err
+	}
+	defer n.turn.Unlock()
+	outputs, err := n.forwardThrough(part, batch.inputs(n.c), batch.mayOverflow())
 	if err != nil {
 		return nil, err
 	}
 	tensors, values := make([]*ggml.Tensor, len(outputs)), make([][]float32, len(outputs))
 	for i, at := range part.outputs {
 		// No gradient can pass from this copy, so the values on the way to it are not kept, and can be fused.
-		tensors[i] = n.c.GGML().Cont(n.c.GGML().Detach(part.steps[at].out.toColumns(n.c, outputs[i].value)))
+		tensors[i] = layerops.UntrackedCopy(part.steps[at].out.toColumns(n.c, outputs[i].value))
 	}
-	if err := n.c.GGML().Eval(tensors...); err != nil {
+	if err := layerops.Eval(ctx, n.c.GGML(), tensors...); err != nil {
 		return nil, err
 	}
 	for i, at := range part.outputs {

@@ -103,7 +103,7 @@ func (t *tally) stage(batch samples) (*ggml.Tensor, error) {
 		t.staged, t.probes = n.count(batch), nil
 		return nil, nil
 	}
-	outputs, err := n.forward(batch.inputs(c))
+	outputs, err := n.forwardThrough(n.graph, batch.inputs(c), batch.mayOverflow())
 	if err != nil {
 		return nil, err
 	}

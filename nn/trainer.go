@@ -11,6 +11,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/base/fault"
+	"github.com/ggml/ggml/internal/layerops"
 	"github.com/ggml/ggml/internal/training"
 )
 
@@ -48,6 +49,9 @@ func (t *trainer) fit(ctx context.Context) error {
 
 // train runs epochs until the run is finished. However it ends, it leaves finite weights.
 func (t *trainer) train(ctx context.Context) error {
+	if err := layerops.AwaitTurn(ctx, t.c.GGML()); err != nil {
+		return err
+	}
 	if err := t.restoreLast(); err != nil {
 		return err
 	}
@@ -97,8 +101,7 @@ func (t *trainer) epoch(ctx context.Context) error {
 	}
 	e.Train, e.Duration = t.metrics(t.run.Partial), t.run.Elapsed
 	if t.held != nil {
-		explain := func(batch samples) error { return t.recoverFrom(ctx, batch) }
-		if e.Validation, err = t.evaluate(ctx, t.held, explain); err != nil {
+		if e.Validation, err = t.evaluate(ctx, t.held, t.recoverFrom); err != nil {
 			return cmp.Or(ctx.Err(), fmt.Errorf("validation data: %w", err))
 		}
 	}

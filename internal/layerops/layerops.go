@@ -2,7 +2,11 @@
 // not offer its users, for whom an exported name would have to be kept for good.
 package layerops
 
-import "github.com/ggml/ggml/internal/ops"
+import (
+	"context"
+
+	"github.com/ggml/ggml/internal/ops"
+)
 
 // Handle stands for *ggml.Tensor, *ggml.Context and *ggml.Backend, which a package below ggml cannot name.
 type Handle interface{ Err() error }
@@ -11,6 +15,9 @@ type Handle interface{ Err() error }
 type Provider interface {
 	Hide(tensor Handle)
 	Apply(context Handle, fn ops.Fn, args ops.Args, tensors []Handle) Handle
+	UntrackedCopy(tensor Handle) Handle
+	Eval(ctx context.Context, c Handle, tensors []Handle) error
+	AwaitTurn(ctx context.Context, c Handle) error
 	Accelerated(context, backend Handle) bool
 }
 
@@ -29,11 +36,26 @@ func Hide[Tensor Handle](result Tensor) Tensor {
 
 // Apply returns the result of any op in the table. A nil operand is one left out.
 func Apply[Tensor Handle](context Handle, fn ops.Fn, args ops.Args, operands ...Tensor) Tensor {
-	handles := make([]Handle, len(operands))
-	for i, t := range operands {
-		handles[i] = t
+	return provider.Apply(context, fn, args, handles(operands)).(Tensor)
+}
+
+// UntrackedCopy is Cont of Detach in a dynamic context, but computes nothing yet, however long the chain behind t.
+func UntrackedCopy[Tensor Handle](t Tensor) Tensor { return provider.UntrackedCopy(t).(Tensor) }
+
+// Eval is the Eval of the dynamic context c until ctx is done, as a backend's GraphComputeContext is its GraphCompute.
+func Eval[Tensor Handle](ctx context.Context, c Handle, tensors ...Tensor) error {
+	return provider.Eval(ctx, c, handles(tensors))
+}
+
+// AwaitTurn waits until the backend of the dynamic context c is free, or ctx is done. It comes before work that cannot stop halfway.
+func AwaitTurn(ctx context.Context, c Handle) error { return provider.AwaitTurn(ctx, c) }
+
+func handles[Tensor Handle](tensors []Tensor) []Handle {
+	all := make([]Handle, len(tensors))
+	for i, t := range tensors {
+		all[i] = t
 	}
-	return provider.Apply(context, fn, args, handles).(Tensor)
+	return all
 }
 
 // Accelerated reports whether the backend, or that of the context if it is dynamic, runs the ops that need the accelerator.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ggml/ggml"
 	"github.com/ggml/ggml/internal/test/testenv"
+	"github.com/ggml/ggml/nn"
 )
 
 // threadedGraph returns a graph that adds 1 to a large vector so many times, and its result.
@@ -67,6 +68,71 @@ func TestADeadlineEndsTheWaitForAContextOrABackend(t *testing.T) {
 	requireEndsAtDeadline(t, busy.cpu.GraphComputeContext, g)
 	requireEndsAtDeadline(t, onBusyBackend.GraphComputeContext, g)
 	assert.Equal(t, []float32{9}, other.compute(square), "the abandoned waits hold nothing")
+}
+
+func TestADeadlineEndsAModelsWaitForItsBackend(t *testing.T) {
+	w := pooledWorkbench(t)
+	model := nn.Sequential(nn.Shape{2}, nn.Dense(3, nn.Softmax))
+	require.NoError(t, model.Compile(nn.Backend(w.cpu)))
+	defer model.Free()
+	x, y := nn.Values([]float32{1, 2}), nn.Labels([]int{1})
+	want, err := model.Predict(t.Context(), x)
+	require.NoError(t, err)
+
+	inputs, weight := w.NewTensor2D(ggml.TypeF32, 1, 1), w.vector(2)
+	require.NoError(t, weight.SetParam())
+	opt, err := ggml.OptInit(w.sched(), ggml.OptLossTypeMSE, ggml.OptOptimizerTypeSGD, 1, w.Context, inputs, w.Mul(inputs, weight))
+	defer opt.Free()
+	require.NoError(t, err)
+	data, err := ggml.OptDatasetInit(ggml.TypeF32, ggml.TypeF32, 1, 1, 4, 1)
+	require.NoError(t, err)
+
+	t.Run("busy", func(t *testing.T) {
+		other := pooledWorkbench(t)
+		other.cpu = w.cpu
+		other.keepBusy()
+		failure := func(_ any, err error) error { return err }
+		for _, call := range []func(context.Context, *ggml.Graph) error{
+			func(ctx context.Context, _ *ggml.Graph) error { return failure(model.Predict(ctx, x)) },
+			func(ctx context.Context, _ *ggml.Graph) error { return failure(model.Evaluate(ctx, x, y)) },
+			func(ctx context.Context, _ *ggml.Graph) error { return failure(model.Fit(ctx, x, y)) },
+			func(ctx context.Context, _ *ggml.Graph) error { return failure(opt.Fit(ctx, data, 1, 0)) },
+		} {
+			requireEndsAtDeadline(t, call, nil)
+		}
+	})
+	got, err := model.Predict(t.Context(), x)
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
+func TestAPredictionStopsWithinItsBatchAndHoldsNobodyUp(t *testing.T) {
+	const width = 1024
+	layer := nn.Dense(width)
+	input := nn.Input(nn.Shape{width})
+	output := input
+	for range 2000 { // 4·10^12 multiply-adds for the batch below
+		output = output.Apply(layer)
+	}
+	model := nn.NewModel([]*nn.Node{input}, []*nn.Node{output})
+	require.NoError(t, model.Compile(nn.Device("cpu")))
+	defer model.Free()
+
+	cancellable, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	ctx := &startsRunning{Context: cancellable, running: make(chan struct{})}
+	var long sync.WaitGroup
+	long.Go(func() {
+		_, err := model.Predict(ctx, nn.Values(make([]float32, 2048*width)), nn.BatchSize(2048))
+		assert.ErrorIs(t, err, context.Canceled)
+	})
+	<-ctx.running
+	requireEndsAtDeadline(t, func(ctx context.Context, _ *ggml.Graph) error {
+		_, err := model.Predict(ctx, nn.Values(make([]float32, width)))
+		return err
+	}, nil)
+	cancel()
+	long.Wait()
 }
 
 func TestBusyTeamsHoldNobodyUp(t *testing.T) {
