@@ -272,6 +272,44 @@ func TestAcceleratedConcat(t *testing.T) {
 	})
 }
 
+func TestAcceleratedAssembly(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		r.limits = limits{}
+		a, x := r.operand(TypeF32, r.shape())
+		var before, after, padded, tiled [4]int
+		for d, n := range x.ne {
+			before[d], after[d] = r.pick(0, 2), r.pick(0, 1)
+			padded[d], tiled[d] = before[d]+n+after[d], n*r.pick(1, 3-d/2)
+		}
+		over := func(g grid, f func(under, x float64) float64) grid {
+			g.values = slices.Clone(g.values)
+			x.each(func(i [4]int, v float64) {
+				at := g.ref([4]int{before[0] + i[0], before[1] + i[1], before[2] + i[2], before[3] + i[3]})
+				*at = f(*at, v)
+			})
+			return g
+		}
+		replace := func(_, x float64) float64 { return x }
+		r.expect(r.PadExt(a, before[0], after[0], before[1], after[1], before[2], after[2], before[3], after[3]), over(zeroGrid(padded), replace))
+
+		under, u := r.packed(TypeF32, padded)
+		nb := under.Nb()
+		offset := before[0]*nb[0] + before[1]*nb[1] + before[2]*nb[2] + before[3]*nb[3]
+		r.expect(r.of(func(a *Tensor) *Tensor { return r.Set(under, a, nb[1], nb[2], nb[3], offset) }, a), over(u, replace))
+		r.expect(r.of(func(a *Tensor) *Tensor { return r.Acc(under, a, nb[1], nb[2], nb[3], offset) }, a),
+			over(u, func(under, x float64) float64 { return float64(float32(under + x)) }))
+
+		block, b := r.operand([]Type{TypeF32, TypeF16}[r.pick(0, 1)], x.ne)
+		r.expect(r.of(func(t *Tensor) *Tensor { return r.Repeat4D(t, tiled[0], tiled[1], tiled[2], tiled[3]) }, block), newGrid(tiled, b.at))
+
+		n := r.size(70)
+		row, d := r.operand(TypeF32, [4]int{n, 1, x.ne[2], x.ne[3]})
+		diagonals := zeroGrid([4]int{n, n, x.ne[2], x.ne[3]})
+		d.each(func(i [4]int, v float64) { *diagonals.ref([4]int{i[0], i[0], i[2], i[3]}) = v })
+		r.expect(r.of(r.Diag, row), diagonals)
+	})
+}
+
 func exactSoftMax(_ [4]int, row []float64) []float64 {
 	logSum := floats.LogSumExp(row)
 	for i, x := range row {

@@ -58,7 +58,9 @@ INLINE void run_tile(const int vecs, const struct gg_instruction * i, const stru
             UNARY(FROM_F16, load_f16(halves + here.at, here.count))
             UNARY(FROM_BF16, load_bf16(halves + here.at, here.count))
         case GG_MAP_TO_F16:        EACH_OF_TILE(store_f16(halves + here.at, a, here.count))
-        case GG_MAP_TO_BF16:       EACH_OF_TILE(store_nearest_bf16(halves + here.at, a, here.count))
+        case GG_MAP_TO_BF16:
+            EACH_OF_TILE(if (vecs != TILE_VECS) store_bf16(halves + here.at, a, here.count);
+                         else if (v % 2 == 0) store_two_bf16(halves + here.at, a, value[v | 1]))
         case GG_STORE:             EACH_OF_TILE(put(here, operand, a))
         case GG_STORE_PAST_CACHES: EACH_OF_TILE(here.count == LANES ? store_past_caches(operand + here.at, a) : put(here, operand, a))
         default:                   __builtin_unreachable();

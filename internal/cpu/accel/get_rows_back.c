@@ -10,31 +10,31 @@ struct chains {
     int64_t *first, *next;
 };
 
-static struct chains chain_rows(const struct gg_team * team, const struct ggml_tensor * node) {
-    const struct chains c       = { team->shared, (int64_t *) team->shared + node->ne[1] };
+// Each thread chains its own rows, which is quicker than waiting for one to chain them all.
+static struct chains chain_rows(const struct ggml_tensor * node, struct gg_span rows, int64_t * room) {
+    const struct chains c       = { room, room + node->ne[1] };
     const int32_t *     indices = node->src[1]->data;
-    if (team->ith == 0) {
-        for (int64_t row = 0; row < node->ne[1]; row++) {
-            c.first[row] = NONE;
-        }
-        for (int64_t i = node->src[1]->ne[0] - 1; i >= 0; i--) {
-            if (indices[i] >= 0 && indices[i] < node->ne[1]) {
-                c.next[i]           = c.first[indices[i]];
-                c.first[indices[i]] = i;
-            }
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        c.first[row] = NONE;
+    }
+    for (int64_t i = node->src[1]->ne[0] - 1; i >= 0; i--) {
+        if (indices[i] >= rows.begin && indices[i] < rows.end) {
+            c.next[i]           = c.first[indices[i]];
+            c.first[indices[i]] = i;
         }
     }
-    gg_barrier(team);
     return c;
 }
 
-// The own scratch has room for a row in single precision, and then for one in double.
+static int64_t links_of(const struct ggml_tensor * node) { return gg_round_up(node->ne[1] + node->src[1]->ne[0], GG_LINE_FLOATS); }
+
+// The own scratch has room for the chains, for a row in single precision, and then for one in double.
 static void get_rows_back(const struct gg_team * team, const struct ggml_tensor * node) {
     const struct ggml_tensor * grad    = node->src[0];
-    const struct chains        c       = chain_rows(team, node);
     const struct gg_span       rows    = gg_share(team, node->ne[1], 1);
+    const struct chains        c       = chain_rows(node, rows, team->own);
     const int64_t              n       = node->ne[0];
-    float * const              decoded = team->own;
+    float * const              decoded = (float *) (c.first + links_of(node));
 
     memset(gg_row(node, rows.begin, 0, 0), 0, gg_length(rows) * node->nb[1]);
     for (int64_t row = rows.begin; row < rows.end; row++) {
@@ -59,8 +59,7 @@ struct gg_plan gg_plan_get_rows_back(const struct ggml_tensor * node) {
         return (struct gg_plan){ 0 };
     }
     return (struct gg_plan){
-        .kernel       = get_rows_back,
-        .shared_bytes = (node->ne[1] + indices->ne[0]) * sizeof(int64_t),
-        .own_bytes    = gg_round_up(node->ne[0], 2) * sizeof(float) + gg_carried_bytes(node->ne[0], indices->ne[0]),
+        .kernel    = get_rows_back,
+        .own_bytes = links_of(node) * sizeof(int64_t) + gg_round_up(node->ne[0], 2) * sizeof(float) + gg_carried_bytes(node->ne[0], indices->ne[0]),
     };
 }

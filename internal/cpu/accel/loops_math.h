@@ -12,18 +12,25 @@ INLINE vec reduce_by_ln2(vec x, vec * n) {
     return mul_add(*n, splat(ln2 - M_LN2), mul_add(*n, splat(-ln2), x));
 }
 
-// For x <= 89. The polynomial is a minimax fit with a relative error of 1e-7, summed in pairs for low latency.
-// Lanes that would underflow to zero, as masked logits do, skip the processor's slow path for that.
-INLINE vec exp_of_limited(vec x) {
-    const vec floor = splat(-104);
-    vec       n;
-    const vec r = reduce_by_ln2(max(floor, x), &n), r2 = r * r;
-
+// For such a rest. The polynomial is a minimax fit with a relative error of 1e-7, summed in pairs for low latency.
+INLINE vec exp_of_rest(vec r) {
+    const vec r2     = r * r;
     const vec low    = mul_add(r, splat(0.999999702f), splat(1));
     const vec middle = mul_add(r, splat(0.166676372f), splat(0.499991506f));
     const vec high   = mul_add(r, splat(0.00829030853f), splat(0.0418979637f));
-    return times_power_of_2(choose(at_most(x, floor), splat(0), mul_add(r2, mul_add(r2, high, middle), low)), n);
+    return mul_add(r2, mul_add(r2, high, middle), low);
 }
+
+// For x <= 89. Lanes that would underflow to zero, as masked logits do, skip the processor's slow path for that.
+INLINE vec exp_of_limited(vec x) {
+    const vec floor = splat(-104);
+    vec       n;
+    const vec r = reduce_by_ln2(max(floor, x), &n);
+    return times_power_of_2(choose(at_most(x, floor), splat(0), exp_of_rest(r)), n);
+}
+
+// Returns 2^n for whole numbers n from -126 to 127, and infinity for 128.
+INLINE vec power_of(vec n) { return (vec) ((words) (n + (0x1.8p23f + 127)) << 23); }
 
 INLINE vec exp_of(vec x) { return exp_of_limited(min(splat(89), x)); }
 
@@ -35,7 +42,7 @@ INLINE vec bounded_expm1(vec x) {
     const vec low    = mul_add(r, splat(1.f / 6), splat(1.f / 2));
     const vec middle = mul_add(r, splat(1.f / 120), splat(1.f / 24));
     const vec high   = mul_add(r, splat(1.f / 5040), splat(1.f / 720));
-    const vec power  = times_power_of_2(splat(1), n);
+    const vec power  = power_of(n);
     return mul_add(mul_add(r2 * r2, mul_add(r2, high, middle), mul_add(r2, low, r)), power, power - 1);
 }
 
@@ -49,7 +56,12 @@ INLINE vec tanh_of(vec x) {
     return choose(above(splat(0), x), -y, y);
 }
 
-INLINE vec times_sigmoid(vec factor, vec x) { return factor / (1 + exp_of(-x)); }
+// Beside 1, an exponential needs no care for underflow. It overflows a little early, where the sigmoid is subnormal.
+INLINE vec times_sigmoid(vec factor, vec x) {
+    vec       n;
+    const vec r = reduce_by_ln2(max(splat(-30), min(splat(89), -x)), &n);
+    return factor / mul_add(exp_of_rest(r), power_of(n), splat(1));
+}
 
 // (1 + tanh u) / 2 is the sigmoid of 2u. Like ggml's, the result is 0 from -10 down, whatever the gate.
 INLINE vec gated_gelu(vec x, vec gate) {
@@ -153,13 +165,4 @@ INLINE vec sine(vec x, const int quarter_turns) {
     const words size    = ((words) mul_add(odd * r2, r, r) & ~is_odd) | ((words) mul_add(even, r2, splat(1)) & is_odd);
     const vec   y       = (vec) (size ^ (quarter & 2) << 30);
     return max_lanes(max(magnitude(x), splat(0))) > LARGEST_REDUCED_ANGLE ? with_far_sines(y, x, quarter_turns) : y;
-}
-
-// Rounds to the nearest, and a tie to the even one. A NaN stays one, whichever of its bits are set.
-INLINE void store_nearest_bf16(uint16_t * p, vec v, int n) {
-    typedef uint16_t halves __attribute__((vector_size(sizeof(vec) / 2)));
-
-    const words  bits    = (words) v, nearest = bits + 0x7fff + (bits >> 16 & 1), quiet = bits | 0x400000;
-    const halves rounded = __builtin_convertvector((words) choose(at_most(v, v), (vec) nearest, (vec) quiet) >> 16, halves);
-    memcpy(p, &rounded, n * sizeof *p);
 }

@@ -88,7 +88,7 @@ static inline void find_operands(struct operands * o, const struct ggml_tensor *
     }
 }
 
-// Repeating a whole block, rather than one element, is left to ggml.
+// Formulas repeat single elements, and not whole blocks.
 static inline bool broadcasts_to(const struct ggml_tensor * t, const struct ggml_tensor * node) {
     bool fits = gg_is_float(t->type);
     for (int d = 0; d < GGML_MAX_DIMS; d++) {
@@ -122,8 +122,13 @@ static void map_elements(const struct gg_team * team, const struct ggml_tensor *
         }
     }
     struct gg_formula f;
+    float             scalar;
     f.n_terms  = 1;
     f.terms[0] = (struct gg_term){ map, o.b ? 2 : 1, { { o.a }, { o.b } }, (const float *) node->op_params, node->ne };
+    if (o.b != NULL && gg_elements(o.b) == 1 && gg_with_constant_operand(map) != GG_MAP_NONE) {
+        team->loops->maps[gg_conversion(o.b->type, GGML_TYPE_F32)](&scalar, o.b->data, NULL, 1);
+        f.terms[0] = (struct gg_term){ gg_with_constant_operand(map), 1, { { o.a } }, &scalar, node->ne };
+    }
     gg_evaluate_share(team, &f, node);
 }
 

@@ -31,7 +31,15 @@ static struct gg_plan plan_vector_op(const struct ggml_tensor * node, enum gg_le
     case GGML_OP_DUP:
         return gg_plan_copy(node);
     case GGML_OP_CONCAT:
-        return gg_plan_concat(node);
+    case GGML_OP_PAD:
+    case GGML_OP_DIAG:
+    case GGML_OP_SET:
+    case GGML_OP_ACC:
+        return gg_plan_assembly(node);
+    case GGML_OP_REPEAT: {
+        const struct gg_plan broadcast = gg_plan_map(node, level);
+        return broadcast.kernel != NULL ? broadcast : gg_plan_assembly(node);
+    }
     case GGML_OP_IM2COL:
     case GGML_OP_IM2COL_BACK:
         return gg_plan_im2col(node);

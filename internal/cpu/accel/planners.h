@@ -20,7 +20,7 @@ struct gg_plan gg_plan_rows(const struct ggml_tensor * node);
 // At GG_PORTABLE these are not asked: ggml's own kernels are as fast.
 struct gg_plan gg_plan_map(const struct ggml_tensor * node, enum gg_level level);
 struct gg_plan gg_plan_copy(const struct ggml_tensor * node);
-struct gg_plan gg_plan_concat(const struct ggml_tensor * node);
+struct gg_plan gg_plan_assembly(const struct ggml_tensor * node);
 struct gg_plan gg_plan_rope(const struct ggml_tensor * node);
 struct gg_plan gg_plan_im2col(const struct ggml_tensor * node);
 struct gg_plan gg_plan_attention(const struct ggml_tensor * node, enum gg_level level);

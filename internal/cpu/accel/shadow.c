@@ -125,7 +125,7 @@ static inline bool is_trivial(const struct ggml_tensor * node) {
     case GGML_OP_NONE: case GGML_OP_VIEW: case GGML_OP_RESHAPE: case GGML_OP_PERMUTE: case GGML_OP_TRANSPOSE:
         return true;
     case GGML_OP_ADD: case GGML_OP_SUB: case GGML_OP_MUL: case GGML_OP_DIV: case GGML_OP_SQR: case GGML_OP_SQRT:
-    case GGML_OP_CLAMP: case GGML_OP_REPEAT: case GGML_OP_CONCAT:
+    case GGML_OP_CLAMP: case GGML_OP_REPEAT: case GGML_OP_CONCAT: case GGML_OP_SET: case GGML_OP_ACC:
         return gg_elements(node) < FEW_ELEMENTS && !gg_has_links(node);
     case GGML_OP_CPY: case GGML_OP_CONT: case GGML_OP_DUP:
         return gg_elements(node) < FEW_ELEMENTS || copies_few_rows(node);

@@ -97,15 +97,18 @@ INLINE void store_bf16(uint16_t * p, vec v, int n) {
     memcpy(p, &rounded, n * sizeof *p);
 }
 
-// NaNs are rare, so pairs of vectors without one take a shorter way.
+// Converts two whole vectors. NaNs are rare, so those without one take a shorter way.
+INLINE void store_two_bf16(uint16_t * p, vec a, vec b) {
+    if (__builtin_expect(any_nan(a, b), false)) {
+        store_high_halves(p, (vec) round_to_bf16(a), (vec) round_to_bf16(b));
+    } else {
+        store_high_halves(p, round_number_to_bf16(a), round_number_to_bf16(b));
+    }
+}
+
 INLINE void row_to_bf16(const float * x, uint16_t * y, int64_t n) {
     for (; n >= 2 * LANES; n -= 2 * LANES, x += 2 * LANES, y += 2 * LANES) {
-        const vec a = load(x), b = load(x + LANES);
-        if (__builtin_expect(any_nan(a, b), false)) {
-            store_high_halves(y, (vec) round_to_bf16(a), (vec) round_to_bf16(b));
-        } else {
-            store_high_halves(y, round_number_to_bf16(a), round_number_to_bf16(b));
-        }
+        store_two_bf16(y, load(x), load(x + LANES));
     }
     EACH_VECTOR(n, store_bf16(y + here.at, get(here, x), here.count));
 }
