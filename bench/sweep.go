@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ggml/ggml/bench/internal/bare"
 	"github.com/ggml/ggml/bench/internal/sweep"
 )
@@ -120,8 +122,12 @@ func serveSweep(e engine, in inputs, requests io.Reader, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	var all unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &all); err != nil {
+		return err
+	}
 	cases, prepared, trial := sweep.Cases(), -1, &sweep.Trial{}
-	for r, index := (reply{}), 0; ; {
+	for r, index, turn := (reply{}), 0, 0; ; turn++ {
 		if err := json.NewEncoder(out).Encode(r); err != nil {
 			return err
 		}
@@ -130,7 +136,14 @@ func serveSweep(e engine, in inputs, requests io.Reader, out io.Writer) error {
 		} else if err != nil || index < 0 || index >= len(cases) {
 			return cmp.Or(err, fmt.Errorf("the sweep has no case %d", index))
 		}
-		if c := &cases[index]; index != prepared {
+		c, processors := &cases[index], all
+		if !c.Large { // processors differ in what else runs on their cores, so both contenders take the same one
+			processors = oneOf(all, turn)
+		}
+		if err := unix.SchedSetaffinity(0, &processors); err != nil {
+			return err
+		}
+		if index != prepared {
 			trial.Free()
 			threads := 1
 			if c.Large {
@@ -147,4 +160,16 @@ func serveSweep(e engine, in inputs, requests io.Reader, out io.Writer) error {
 			return err
 		}
 	}
+}
+
+// oneOf returns a set of one of the processors: the first in turn 0, the next in turn 1, and so on around.
+func oneOf(all unix.CPUSet, turn int) (one unix.CPUSet) {
+	for cpu, skip := 0, turn%all.Count(); one.Count() == 0; cpu++ {
+		if all.IsSet(cpu) {
+			if skip--; skip < 0 {
+				one.Set(cpu)
+			}
+		}
+	}
+	return one
 }
