@@ -107,3 +107,20 @@ func ExampleMatmul() {
 	fmt.Println(product.RawMatrix().Data, gram.RawMatrix().Data)
 	// Output: [-2 -2] [14 32 32 77]
 }
+
+func ExampleCrossprod() {
+	x := mat.NewDense(3, 2, []float64{1, 1, 1, 2, 1, 3}) // an intercept and one variable
+	xtx, err := ggml.Crossprod(x, nil)
+	check(err)
+	xty, err := ggml.Crossprod(x, mat.NewVecDense(3, []float64{2, 4, 6}))
+	check(err)
+	fmt.Println(xtx.RawMatrix().Data, xty.RawMatrix().Data)
+	// Output: [3 6 6 14] [12 28]
+}
+
+func ExampleMatmulF64() {
+	product, err := ggml.MatmulF64(mat.NewDense(1, 2, []float64{1e9, 1}), mat.NewVecDense(2, []float64{1, 1}))
+	check(err)
+	fmt.Printf("%.0f\n", product.At(0, 0)) // float32 would lose the 1
+	// Output: 1000000001
+}

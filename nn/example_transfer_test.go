@@ -53,3 +53,22 @@ func Example_transferLearning() {
 	fmt.Println(copied, score.Accuracy > 0.9, err)
 	// Output: [dense_1 dense_2] true <nil>
 }
+
+func ExampleModel_Adapt() {
+	ctx := context.Background()
+	model := nn.Sequential(nn.Shape{2}, nn.Normalization())
+	if err := model.Compile(nn.MSE); err != nil {
+		log.Panic(err)
+	}
+	defer model.Free()
+	agesAndIncomes := nn.Values([]float32{20, 30_000, 60, 90_000})
+	if err := model.Adapt(ctx, agesAndIncomes); err != nil {
+		log.Panic(err)
+	}
+	scaled, err := model.Predict(ctx, nn.Values([]float32{60, 45_000}))
+	if err != nil {
+		log.Panic(err)
+	}
+	fmt.Printf("%.2f\n", scaled.RawRowView(0))
+	// Output: [1.00 -0.50]
+}

@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/ggml/ggml/onnx"
 )
@@ -88,4 +89,26 @@ func ExampleReadValue() {
 	}
 	fmt.Println(onnx.ReadValue(path))
 	// Output: float32[1 3] <nil>
+}
+
+func ExampleModel_Profile() {
+	model, err := onnx.Load("testdata/xor.onnx", onnx.Device("cpu"))
+	if err != nil {
+		log.Panic(err)
+	}
+	defer model.Free()
+	x, err := onnx.NewValue(make([]float32, 2000), 1000, 2)
+	if err != nil {
+		log.Panic(err)
+	}
+	timings, err := model.Profile(context.Background(), map[string]*onnx.Value{"x": x})
+	if err != nil {
+		log.Panic(err)
+	}
+	spent := map[string]time.Duration{}
+	for _, t := range timings {
+		spent[t.Operator] += t.Time
+	}
+	fmt.Println(spent["Gemm"] > 0, spent["Conv"] > 0)
+	// Output: true false
 }

@@ -2,6 +2,7 @@ package array
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/ggml/ggml/internal/base/fault"
 )
@@ -37,6 +38,25 @@ func Product(shape []int) int {
 		n *= d
 	}
 	return n
+}
+
+// Around returns the number of elements before, along and after an axis.
+func Around(shape []int, axis int) (outer, length, inner int) {
+	return Product(shape[:axis]), shape[axis], Product(shape[axis+1:])
+}
+
+// With returns a copy of a shape, or of its strides, in which an axis is replaced by any number of others.
+func With(list []int, axis int, others ...int) []int {
+	return slices.Concat(list[:axis], others, list[axis+1:])
+}
+
+// Permuted returns a shape, or its strides, with the axes in the order of perm.
+func Permuted(list, perm []int) []int {
+	out := make([]int, len(perm))
+	for i, axis := range perm {
+		out[i] = list[axis]
+	}
+	return out
 }
 
 // Strides returns how many elements apart the neighbours along each axis are.

@@ -81,7 +81,7 @@ func (b *Builder) rotary(m plain.Rotary, in operands) *Value {
 	first, second = b.sub(b.mul(first, cos), b.mul(second, sin)), b.add(b.mul(first, sin), b.mul(second, cos))
 	y := b.concat(3, first, second)
 	if m.Interleaved {
-		y = b.reshape(b.reshape(y, with(y.Shape, 3, 2, half)...).flipped(), y.Shape...)
+		y = b.reshape(b.reshape(y, array.With(y.Shape, 3, 2, half)...).flipped(), y.Shape...)
 	}
 	return b.joinHeads(b.concat(3, y, x.slice(3, m.Turned, m.Size-m.Turned, 1)), m.Packed)
 }

@@ -116,7 +116,7 @@ func (b *Builder) copyOf(v *Value) *memory {
 		once = b.dense(once)
 		m.tensor = b.c.Repeat4D(b.packed(once, dims(once.Shape...)), ne[0], ne[1], ne[2], ne[3])
 		if axis := slices.Index(v.strides, 0); once.len()*v.Shape[axis] == m.size {
-			_, m.times, m.block = around(v.Shape, axis)
+			_, m.times, m.block = array.Around(v.Shape, axis)
 			m.once = once
 		}
 		return m
@@ -153,7 +153,7 @@ func (b *Builder) copyBeyondViews(v *Value) *ggml.Tensor {
 	if err != nil || v.mem.size/run > math.MaxInt32 {
 		return b.failed(v.Type, v.Shape).mem.tensor
 	}
-	walk := array.NewWalk(with(v.Shape, last, v.Shape[last]/run), with(v.strides, last, v.strides[last]*run))
+	walk := array.NewWalk(array.With(v.Shape, last, v.Shape[last]/run), array.With(v.strides, last, v.strides[last]*run))
 	for start, at := range walk.Rows() {
 		for i := range walk.Len {
 			rows[start+i] = int32((v.offset + at[0] + i*walk.Step[0]) / run)

@@ -83,9 +83,9 @@ func (b *Builder) concat(axis int, parts ...*Value) *Value {
 		return parts[0]
 	}
 	x, y := b.concat(axis, parts[:len(parts)/2]...), b.concat(axis, parts[len(parts)/2:]...)
-	shape := with(x.Shape, axis, x.Shape[axis]+y.Shape[axis])
+	shape := array.With(x.Shape, axis, x.Shape[axis]+y.Shape[axis])
 	if x.rank() > maxDims {
-		outer, n, inner := around(x.Shape, axis)
+		outer, n, inner := array.Around(x.Shape, axis)
 		x, y, axis = b.reshape(x, outer, n, inner), b.reshape(y, outer, y.Shape[axis], inner), 1
 	}
 	operand := func(v *Value) *ggml.Tensor {
@@ -114,7 +114,7 @@ func (b *Builder) gather(m plain.Gather, x, indices *Value) *Value {
 func (b *Builder) take(x *Value, axis, n int, position func(int) int) *Value {
 	positions, err := room.Make[int64](n)
 	if err != nil {
-		return b.failed(x.Type, with(x.Shape, axis, n))
+		return b.failed(x.Type, array.With(x.Shape, axis, n))
 	}
 	for i := range positions {
 		positions[i] = int64(position(i))
@@ -124,8 +124,8 @@ func (b *Builder) take(x *Value, axis, n int, position func(int) int) *Value {
 
 // takeFrom returns the positions along an axis that a source of count integers names.
 func (b *Builder) takeFrom(x *Value, axis int, positions *source, count int) *Value {
-	outer, n, inner := around(x.Shape, axis)
-	shape := with(x.Shape, axis, count)
+	outer, n, inner := array.Around(x.Shape, axis)
+	shape := array.With(x.Shape, axis, count)
 	if outer > 1 && inner < shortRow || outer > 1 && x.moveAxis(axis, 0).rowMajor() {
 		return b.takeFrom(x.moveAxis(axis, 0), 0, positions, count).moveAxis(0, axis)
 	}
@@ -187,7 +187,7 @@ func (b *Builder) pad(m plain.Pad, x, filler *Value) *Value {
 	filler = filler.reshaped()
 	x = cropped(x, m.Before, m.After)
 	for axis := range x.Shape {
-		border := func(n int) *Value { return filler.expand(with(x.Shape, axis, max(n, 0))...) }
+		border := func(n int) *Value { return filler.expand(array.With(x.Shape, axis, max(n, 0))...) }
 		x = b.concat(axis, border(m.Before[axis]), x, border(m.After[axis]))
 	}
 	return x
@@ -218,7 +218,7 @@ func (b *Builder) padZeros(x *Value, before, after []int) *Value {
 			pads[d], pending = amounts, true
 			continue
 		}
-		outer, n, inner := around(x.Shape, axis)
+		outer, n, inner := array.Around(x.Shape, axis)
 		t := b.c.PadExt(b.packed(x, dims(outer, n, inner)), 0, 0, amounts[0], amounts[1], 0, 0, 0, 0)
 		x = result(t, x.Type, slices.Clone(shape))
 	}

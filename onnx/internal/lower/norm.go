@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/ggml/ggml"
+	"github.com/ggml/ggml/onnx/internal/array"
 	"github.com/ggml/ggml/onnx/internal/plain"
 )
 
@@ -37,7 +38,7 @@ func (b *Builder) lpNorm(m plain.LpNorm, x *Value) *Value {
 }
 
 func (b *Builder) localResponseNorm(m plain.LRN, x *Value) *Value {
-	batch, channels, size := around(x.Shape, 1)
+	batch, channels, size := array.Around(x.Shape, 1)
 	squares := b.reshape(b.mul(x, x), batch, channels, size)
 	means := b.pool2D(squares, ggml.OpPoolAvg, axisWindow{m.Size, 1, (m.Size - 1) / 2, channels}, axisWindow{1, 1, 0, size})
 	divisor := b.mapped(b.reshape(means, x.Shape...), func(t *ggml.Tensor) *ggml.Tensor {

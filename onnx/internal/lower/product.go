@@ -102,7 +102,7 @@ func (v *Value) unrepeated() *Value {
 func (b *Builder) multiply(x, w *Value) *Value {
 	last := w.rank() - 1
 	k, n := w.Shape[last-1], w.Shape[last]
-	shape := with(x.Shape, last, n)
+	shape := array.With(x.Shape, last, n)
 	if x.compact() != x {
 		x = b.dense(x)
 	}
@@ -139,11 +139,11 @@ func (b *Builder) einsum(m plain.Einsum, in operands) *Value {
 		batch, summed := labelsIn(shared, later, true), labelsIn(shared, later, false)
 		rows, columns := labelsIn(y.labels, shared, false), labelsIn(x.labels, shared, false)
 		matrices := func(v labelled, down, across []int) *Value {
-			shape := append(permuted(m.Sizes, batch), array.Product(permuted(m.Sizes, down)), array.Product(permuted(m.Sizes, across)))
+			shape := append(array.Permuted(m.Sizes, batch), array.Product(array.Permuted(m.Sizes, down)), array.Product(array.Permuted(m.Sizes, across)))
 			return b.reshape(v.arranged(slices.Concat(batch, down, across)), shape...)
 		}
 		labels := slices.Concat(batch, rows, columns)
-		y = labelled{b.reshape(b.product(matrices(y, rows, summed), matrices(x, summed, columns)), permuted(m.Sizes, labels)...), labels}
+		y = labelled{b.reshape(b.product(matrices(y, rows, summed), matrices(x, summed, columns)), array.Permuted(m.Sizes, labels)...), labels}
 	}
 	return b.keeping(y, m.Result).arranged(m.Result)
 }
@@ -159,7 +159,7 @@ func diagonal(m plain.Einsum, v *Value, labels []int) labelled {
 			strides[slices.Index(distinct, label)] += v.strides[axis]
 		}
 	}
-	return labelled{v.view(v.offset, permuted(m.Sizes, distinct), strides), distinct}
+	return labelled{v.view(v.offset, array.Permuted(m.Sizes, distinct), strides), distinct}
 }
 
 // labelsIn returns the labels that are, or are not, among others.

@@ -18,7 +18,7 @@ func (b *Builder) reduce(m plain.Reduce, x *Value) *Value {
 		return y
 	}
 	others := slices.DeleteFunc(sequence(x.rank()), func(axis int) bool { return slices.Contains(m.Axes, axis) })
-	y := b.byRows(x.transpose(append(others, m.Axes...)...), array.Product(permuted(x.Shape, m.Axes)), m.Shape, op)
+	y := b.byRows(x.transpose(append(others, m.Axes...)...), array.Product(array.Permuted(x.Shape, m.Axes)), m.Shape, op)
 	if m.Op == "Mean" && y.rank() == x.rank() && slices.Equal(m.Axes, []int{x.rank() - 1}) {
 		y.madeBy(opRowMean, x, nil)
 	}
@@ -30,7 +30,7 @@ func (b *Builder) sumOfRows(m plain.Reduce, x *Value) *Value {
 	if m.Op != "Sum" && m.Op != "Mean" || len(m.Axes) != 1 || !x.rowMajor() {
 		return nil
 	}
-	outer, n, inner := around(x.Shape, m.Axes[0])
+	outer, n, inner := array.Around(x.Shape, m.Axes[0])
 	if inner < shortRow {
 		return nil
 	}

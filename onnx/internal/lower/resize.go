@@ -47,7 +47,7 @@ func (b *Builder) resample(a plain.ResizeAxis, x *Value) *Value {
 		return b.take(x, a.Axis, a.Out, func(i int) int { return a.Index[i] })
 	}
 	axis := a.Axis
-	if _, _, inner := around(x.Shape, axis); inner < shortRow {
+	if _, _, inner := array.Around(x.Shape, axis); inner < shortRow {
 		axis = 0
 	}
 	x = b.dense(x.moveAxis(a.Axis, axis))

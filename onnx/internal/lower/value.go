@@ -73,14 +73,6 @@ func (v *Value) as(t array.Type) *Value {
 	return &w
 }
 
-func permuted(list, perm []int) []int {
-	out := make([]int, len(perm))
-	for i, axis := range perm {
-		out[i] = list[axis]
-	}
-	return out
-}
-
 // sequence returns 0 to n-1.
 func sequence(n int) []int {
 	list := make([]int, n)
@@ -90,21 +82,11 @@ func sequence(n int) []int {
 	return list
 }
 
-// with returns a copy of a list in which one entry is replaced by any number of others.
-func with(list []int, i int, entries ...int) []int {
-	return slices.Concat(list[:i], entries, list[i+1:])
-}
-
-// around returns the number of elements before, along and after an axis.
-func around(shape []int, axis int) (outer, length, inner int) {
-	return array.Product(shape[:axis]), shape[axis], array.Product(shape[axis+1:])
-}
-
 func (v *Value) transpose(perm ...int) *Value {
 	if slices.IsSorted(perm) {
 		return v
 	}
-	return v.view(v.offset, permuted(v.Shape, perm), permuted(v.strides, perm))
+	return v.view(v.offset, array.Permuted(v.Shape, perm), array.Permuted(v.strides, perm))
 }
 
 // untranspose undoes transpose.
@@ -117,7 +99,7 @@ func (v *Value) untranspose(perm []int) *Value {
 }
 
 func (v *Value) moveAxis(from, to int) *Value {
-	return v.transpose(slices.Insert(with(sequence(v.rank()), from), to, from)...)
+	return v.transpose(slices.Insert(array.With(sequence(v.rank()), from), to, from)...)
 }
 
 // flipped exchanges the last two axes.
@@ -129,12 +111,12 @@ func (v *Value) slice(axis, start, n, step int) *Value {
 		return v
 	}
 	stride := v.strides[axis]
-	return v.view(v.offset+start*stride, with(v.Shape, axis, n), with(v.strides, axis, stride*step))
+	return v.view(v.offset+start*stride, array.With(v.Shape, axis, n), array.With(v.strides, axis, stride*step))
 }
 
 // pick returns position i of an axis, without that axis.
 func (v *Value) pick(axis, i int) *Value {
-	return v.view(v.offset+i*v.strides[axis], with(v.Shape, axis), with(v.strides, axis))
+	return v.view(v.offset+i*v.strides[axis], array.With(v.Shape, axis), array.With(v.strides, axis))
 }
 
 // expand broadcasts v to a shape.

@@ -22,7 +22,7 @@ func (b *Builder) withBias(y, bias *Value) *Value {
 
 // alongAxis returns a vector shaped so that it broadcasts along one axis of the given rank.
 func alongAxis(vector *Value, axis, rank int) *Value {
-	return vector.reshaped(with(array.Align(nil, rank), axis, vector.len())...)
+	return vector.reshaped(array.With(array.Align(nil, rank), axis, vector.len())...)
 }
 
 // plane returns what a list has for the width and the height, which are its last two entries. A line has no height.
@@ -140,8 +140,8 @@ func (b *Builder) pool(m plain.Pool, x *Value) *Value {
 	}
 	y := b.pool2D(x, op, window(len(m.In)-2), window(len(m.In)-1))
 	for i := len(m.In) - 3; i >= 0; i-- {
-		outer, n, inner := around(y.Shape, 2+i)
-		y = b.reshape(b.pool2D(b.reshape(y, outer, n, inner), op, window(i), axisWindow{1, 1, 0, inner}), with(y.Shape, 2+i, m.Out[i])...)
+		outer, n, inner := array.Around(y.Shape, 2+i)
+		y = b.reshape(b.pool2D(b.reshape(y, outer, n, inner), op, window(i), axisWindow{1, 1, 0, inner}), array.With(y.Shape, 2+i, m.Out[i])...)
 	}
 	for i := 0; i < len(m.Out) && op == ggml.OpPoolAvg; i++ {
 		factors, err := room.Make[float32](m.Out[i])

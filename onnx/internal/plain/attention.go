@@ -49,7 +49,7 @@ func (c *call) splitHeads(x *array.Array, heads int) *array.Array {
 	if x.Rank() == 4 {
 		return x
 	}
-	return c.transpose(x.Reshape(permuted(byHeads(x, heads), []int{0, 2, 1, 3})...), 0, 2, 1, 3)
+	return c.transpose(x.Reshape(array.Permuted(byHeads(x, heads), []int{0, 2, 1, 3})...), 0, 2, 1, 3)
 }
 
 func (c *call) joinHeads(x *array.Array) *array.Array {
@@ -67,8 +67,8 @@ func (m Attention) resolve(in operands) Meaning {
 	need((in.at(4) == nil) == (in.at(5) == nil), "past_key and past_value go together")
 	if past := in.at(4); past != nil {
 		_, _, m.Past, _ = imageAxes(past)
-		needShape(past, "past_key", with(k, 2, m.Past)...)
-		needShape(in[5], "past_value", with(v, 2, m.Past)...)
+		needShape(past, "past_key", array.With(k, 2, m.Past)...)
+		needShape(in[5], "past_value", array.With(v, 2, m.Past)...)
 	}
 	m.Keys = m.Past + k[2]
 	valid([]int{m.Batch, m.Heads, m.Queries, m.Keys})

@@ -42,7 +42,7 @@ func (m Conv) run(c *call) results {
 
 // alongAxis returns a vector shaped so that it broadcasts along one axis of the given rank.
 func alongAxis(vector *array.Array, axis, rank int) *array.Array {
-	return vector.Reshape(with(ones(rank), axis, vector.Len())...)
+	return vector.Reshape(array.With(ones(rank), axis, vector.Len())...)
 }
 
 // addBias adds a value for each channel, if there is a bias.

@@ -40,7 +40,7 @@ func parseNonMaxSuppression(a *attributes) resolver {
 	centered := a.flag("center_point_box", false)
 	return direct(func(c *call) results {
 		need(c.in[1].Rank() == 3, "the scores must have 3 axes")
-		batch, classes, n := around(c.in[1].Shape(), 1)
+		batch, classes, n := array.Around(c.in[1].Shape(), 1)
 		needShape(c.in[0], "the boxes", batch, n, 4)
 		corners, scores := as[float32](c.in[0]), as[float32](c.in[1])
 		limit, overlap, floor := c.in.int(2, 0), float32(c.in.float(3, 0)), float32(c.in.float(4, math.Inf(-1)))

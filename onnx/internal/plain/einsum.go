@@ -86,7 +86,7 @@ func resolveEinsum(terms []string, result string, in operands) Einsum {
 		m.Operands = append(m.Operands, list)
 	}
 	m.Result = labels(result, widest)
-	valid(permuted(m.Sizes, m.Result))
+	valid(array.Permuted(m.Sizes, m.Result))
 	return m
 }
 
@@ -103,10 +103,10 @@ func (m Einsum) arrange(c *call, x labelled, groups ...[]int) *array.Array {
 	for axis, stride := range array.BroadcastStrides(x.Shape(), x.Rank()) {
 		strides[slices.Index(labels, x.labels[axis])] += stride
 	}
-	y := c.strided(x.Array, 0, permuted(m.Sizes, labels), strides)
+	y := c.strided(x.Array, 0, array.Permuted(m.Sizes, labels), strides)
 	merged := make([]int, len(groups))
 	for i, group := range groups {
-		merged[i] = array.Product(permuted(m.Sizes, group))
+		merged[i] = array.Product(array.Permuted(m.Sizes, group))
 	}
 	return y.Reshape(merged...)
 }
@@ -135,7 +135,7 @@ func (m Einsum) run(c *call) results {
 		}
 		product := c.matMul(m.arrange(c, y, batch, rows, inner), m.arrange(c, x, batch, inner, columns))
 		y.labels = slices.Concat(batch, rows, columns)
-		y.Array = reshape(product, permuted(m.Sizes, y.labels)...)
+		y.Array = reshape(product, array.Permuted(m.Sizes, y.labels)...)
 	}
-	return one(cast(m.arrange(c, y, m.Result), c.in[0].Type()).Reshape(permuted(m.Sizes, m.Result)...))
+	return one(cast(m.arrange(c, y, m.Result), c.in[0].Type()).Reshape(array.Permuted(m.Sizes, m.Result)...))
 }

@@ -12,8 +12,8 @@ const noElement = -1
 
 // take returns the given positions along an axis. The filler is a single value, or nil for zero.
 func (c *call) take(x *array.Array, axis int, index []int, filler *array.Array) *array.Array {
-	outer, n, inner := around(x.Shape(), axis)
-	shape := valid(with(x.Shape(), axis, len(index)))
+	outer, n, inner := array.Around(x.Shape(), axis)
+	shape := valid(array.With(x.Shape(), axis, len(index)))
 	out := newArray(x.Type(), outer, len(index), inner)
 	if out.Len() > 0 {
 		movementOf(x).pick(c, out, x, n, index, filler)
@@ -68,7 +68,7 @@ func parseGather(a *attributes) resolver {
 			failf(fault.ErrType, "the indices must be integers")
 		}
 		axis := axisOf(named, in[0].Rank())
-		return Gather{axis, valid(with(in[0].Shape(), axis, in[1].Shape()...))}
+		return Gather{axis, valid(array.With(in[0].Shape(), axis, in[1].Shape()...))}
 	}
 }
 
@@ -212,9 +212,9 @@ func parseTensorScatter(a *attributes) resolver {
 		cache, update, starts := c.in[0], c.in[1], c.in.ints(2)
 		axis := axisOf(named, cache.Rank())
 		need(axis > 0 && update.Rank() == cache.Rank(), "both need a batch axis before the sequence axis")
-		outer, capacity, _ := around(cache.Shape(), axis)
+		outer, capacity, _ := array.Around(cache.Shape(), axis)
 		batch, n := cache.Shape()[0], update.Shape()[axis]
-		needShape(update, "update", with(cache.Shape(), axis, min(n, capacity))...)
+		needShape(update, "update", array.With(cache.Shape(), axis, min(n, capacity))...)
 		needShape(c.in.at(2), "write_indices", batch)
 		if update.Len() == 0 {
 			return one(cache)

@@ -107,7 +107,7 @@ func parseOneHot(a *attributes) resolver {
 // oneHot returns bools that are true at each index along an axis, unless the index is outside it.
 func oneHot(indices []int64, shape []int, axis int) *array.Array {
 	out := newArray(array.Bool, shape...)
-	_, depth, inner := around(shape, axis)
+	_, depth, inner := array.Around(shape, axis)
 	for hot := out.Bytes(); len(hot) > 0; hot, indices = hot[depth*inner:], indices[inner:] {
 		for i, at := range indices[:inner] {
 			if at >= -int64(depth) && at < int64(depth) {

@@ -13,8 +13,8 @@ func parseLoss(a *attributes) resolver {
 	return direct(func(c *call) results {
 		logs, t := double(c.in[0]), c.in[0].Type()
 		need(logs.Rank() >= 2, "it needs a batch and a class axis")
-		_, classes, inner := around(logs.Shape(), 1)
-		needShape(c.in[1], "the target", with(logs.Shape(), 1)...)
+		_, classes, inner := array.Around(logs.Shape(), 1)
+		needShape(c.in[1], "the target", array.With(logs.Shape(), 1)...)
 		needShape(c.in.at(2), "the weights", classes)
 		if fromScores {
 			logs = c.softmax("LogSoftmax", logs, 1)

@@ -39,24 +39,16 @@ func (m Transpose) run(c *call) results {
 	return one(c.transpose(c.in[0].Reshape(m.From...), m.Perm...).Reshape(m.Shape...))
 }
 
-func permuted(list, perm []int) []int {
-	out := make([]int, len(perm))
-	for i, axis := range perm {
-		out[i] = list[axis]
-	}
-	return out
-}
-
 func (c *call) transpose(x *array.Array, perm ...int) *array.Array {
-	shape := permuted(x.Shape(), perm)
+	shape := array.Permuted(x.Shape(), perm)
 	if slices.IsSorted(slices.DeleteFunc(slices.Clone(perm), func(axis int) bool { return x.Shape()[axis] == 1 })) {
 		return x.Reshape(shape...)
 	}
-	return c.strided(x, 0, shape, permuted(array.Strides(x.Shape()), perm))
+	return c.strided(x, 0, shape, array.Permuted(array.Strides(x.Shape()), perm))
 }
 
 func (c *call) moveAxis(x *array.Array, from, to int) *array.Array {
-	return c.transpose(x, slices.Insert(with(sequence(x.Rank()), from), to, from)...)
+	return c.transpose(x, slices.Insert(array.With(sequence(x.Rank()), from), to, from)...)
 }
 
 func parseTranspose(a *attributes) resolver {
@@ -68,7 +60,7 @@ func parseTranspose(a *attributes) resolver {
 		if given == nil {
 			slices.Reverse(perm)
 		}
-		return Transpose{shape, perm, permuted(shape, perm)}
+		return Transpose{shape, perm, array.Permuted(shape, perm)}
 	}
 }
 
@@ -140,8 +132,8 @@ func (m Tile) run(c *call) results {
 		return one(newArray(y.Type(), m.Shape...))
 	}
 	for axis, r := range slices.Backward(m.Repeats) {
-		outer, n, inner := around(y.Shape(), axis)
-		y = c.expand(y.Reshape(outer, 1, n*inner), []int{outer, r, n * inner}).Reshape(with(y.Shape(), axis, n*r)...)
+		outer, n, inner := array.Around(y.Shape(), axis)
+		y = c.expand(y.Reshape(outer, 1, n*inner), []int{outer, r, n * inner}).Reshape(array.With(y.Shape(), axis, n*r)...)
 	}
 	return one(y)
 }
@@ -293,7 +285,7 @@ func resolveConcat(axis int, in operands) Concat {
 	sameType(in[0], in[1:]...)
 	first := in[max(slices.IndexFunc(in, func(x *array.Array) bool { return x.Len() > 0 }), 0)]
 	axis = axisOf(axis, first.Rank())
-	shape := with(first.Shape(), axis, 0)
+	shape := array.With(first.Shape(), axis, 0)
 	for _, x := range in {
 		if x.Len() == 0 && first.Len() > 0 {
 			continue // whatever its shape, as in PyTorch and onnxruntime

@@ -53,7 +53,7 @@ func parseGroupNorm(a *attributes) resolver {
 	}
 	return func(in operands) Meaning {
 		need(in[0].Rank() >= 2, "it needs a batch and a channel axis")
-		batch, channels, size := around(in[0].Shape(), 1)
+		batch, channels, size := array.Around(in[0].Shape(), 1)
 		groups := cmp.Or(fixed, channels, 1)
 		need(channels%groups == 0, "the channels do not make whole groups")
 		m := Norm{Rows: count([]int{batch, groups}), Len: channels / groups * size, Epsilon: epsilon, Shape: []int{batch, channels, size}}
@@ -78,7 +78,7 @@ func (c *call) moments(x *array.Array, axes ...int) (centered, mean, variance *a
 }
 
 func (c *call) meanSquare(x *array.Array, axes ...int) *array.Array {
-	n := array.Product(permuted(x.Shape(), axesOf(append([]int{}, axes...), x.Rank())))
+	n := array.Product(array.Permuted(x.Shape(), axesOf(append([]int{}, axes...), x.Rank())))
 	return c.binary("Div", c.reduce("SumSquare", x, axes...), constant(n, x.Type()))
 }
 

@@ -199,16 +199,6 @@ func indexOf(i, n int) int {
 	return i
 }
 
-// around returns the number of elements before, along and after an axis.
-func around(shape []int, axis int) (outer, length, inner int) {
-	return array.Product(shape[:axis]), shape[axis], array.Product(shape[axis+1:])
-}
-
-// with returns a copy of shape in which an axis is replaced by any number of others.
-func with(shape []int, axis int, lengths ...int) []int {
-	return slices.Concat(shape[:axis], lengths, shape[axis+1:])
-}
-
 func ones(n int) []int { return array.Align(nil, n) }
 
 // floorDiv and ceilDiv divide by a positive number.

@@ -37,7 +37,7 @@ func (a *attributes) scaling() func(operands) Scaling {
 		}
 		axis := axisOf(named, len(shape))
 		if block > 0 {
-			needShape(scale, "the scale", with(shape, axis, ceilDiv(shape[axis], block))...)
+			needShape(scale, "the scale", array.With(shape, axis, ceilDiv(shape[axis], block))...)
 		} else {
 			needShape(scale, "the scale", shape[axis])
 		}

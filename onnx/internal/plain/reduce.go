@@ -76,7 +76,7 @@ func (c *call) rows(x *array.Array, axes ...int) *array.Array {
 
 // fromRows undoes rows for one axis, whose length may have changed.
 func (c *call) fromRows(rows *array.Array, shape []int, axis int) *array.Array {
-	return c.moveAxis(rows.Reshape(append(with(shape, axis), rows.Shape()[1])...), len(shape)-1, axis)
+	return c.moveAxis(rows.Reshape(append(array.With(shape, axis), rows.Shape()[1])...), len(shape)-1, axis)
 }
 
 // RoundsInOrder reports whether this is a sum that onnxruntime rounds step by step, in
@@ -86,13 +86,13 @@ func (m Reduce) RoundsInOrder(t array.Type, shape []int) bool {
 	if m.Op != "Sum" || t != array.Float32 || len(m.Axes) != 1 {
 		return false
 	}
-	_, n, inner := around(shape, m.Axes[0])
+	_, n, inner := array.Around(shape, m.Axes[0])
 	return inner > 1 && n >= 64 && n <= 4096
 }
 
 func (m Reduce) of(c *call, x *array.Array) *array.Array {
 	if m.RoundsInOrder(x.Type(), x.Shape()) {
-		outer, n, inner := around(x.Shape(), m.Axes[0])
+		outer, n, inner := array.Around(x.Shape(), m.Axes[0])
 		return c.matMul(c.expand(constant(1, x.Type()), []int{n}), x.Reshape(outer, n, inner)).Reshape(m.Shape...)
 	}
 	rows := wide(c.rows(x, m.Axes...))
@@ -201,7 +201,7 @@ func (m ArgExtreme) run(c *call) results {
 }
 
 func (loops[T]) argExtreme(c *call, m ArgExtreme, out []int64, input *array.Array) {
-	_, n, inner := around(input.Shape(), m.Axis)
+	_, n, inner := array.Around(input.Shape(), m.Axis)
 	x, best := array.Data[T](input), alloc[T](min(inner, len(out)))
 	for ; len(out) > 0; out, x = out[inner:], x[n*inner:] {
 		copy(best, x)
@@ -275,7 +275,7 @@ func parseSoftmax(a *attributes) resolver {
 	}
 	named = a.int("axis", named)
 	return func(in operands) Meaning {
-		outer, n, inner := around(in[0].Shape(), axisOf(named, in[0].Rank()))
+		outer, n, inner := array.Around(in[0].Shape(), axisOf(named, in[0].Rank()))
 		if flattens {
 			n, inner = n*inner, 1
 		}

@@ -62,7 +62,7 @@ type stretch struct {
 
 func (s resizeSettings) resolve(x, region, scales *array.Array, sizes []int) Resize {
 	axes := axesOf(s.axes, x.Rank())
-	stretches := s.stretches(permuted(x.Shape(), axes), scales, sizes)
+	stretches := s.stretches(array.Permuted(x.Shape(), axes), scales, sizes)
 	crops := s.coordinates == "tf_crop_and_resize"
 	m := Resize{Mode: s.mode, Coordinates: s.coordinates, Extrapolation: s.extrapolation, Shape: slices.Clone(x.Shape())}
 	for i, axis := range axes {
@@ -235,8 +235,8 @@ func (m Resize) run(c *call) results {
 
 // blend resamples one axis, in float64.
 func (r ResizeAxis) blend(c *call, input *array.Array) *array.Array {
-	out, y := zeros[float64](with(input.Shape(), r.Axis, r.Out)...)
-	_, _, inner := around(input.Shape(), r.Axis)
+	out, y := zeros[float64](array.With(input.Shape(), r.Axis, r.Out)...)
+	_, _, inner := array.Around(input.Shape(), r.Axis)
 	for x := as[float64](input); len(y) > 0; x = x[r.In*inner:] {
 		for o := range r.Out {
 			for k := o * r.Taps; k < (o+1)*r.Taps; k++ {

@@ -160,7 +160,7 @@ func parseDeformConv(a *attributes) resolver {
 
 // deformedPatches returns what each tap reads, as [batch, channels, taps, places].
 func deformedPatches(c *call, w Window, groups int) *array.Array {
-	batch, channels, size := around(c.in[0].Shape(), 1)
+	batch, channels, size := array.Around(c.in[0].Shape(), 1)
 	rank, taps, places, each := len(w.In), array.Product(w.Kernel), array.Product(w.Out), channels/groups
 	out, y := zeros[float64](batch, channels, taps, places)
 	x, offsets := as[float64](c.in[0]), as[float64](c.in[2])

@@ -78,7 +78,7 @@ func parseSplitToSequence(a *attributes) resolver {
 		items, start := make([]*array.Array, len(sizes)), 0
 		for i, size := range sizes {
 			if items[i] = c.part(x, axis, start, size); split == nil && !keep {
-				items[i] = items[i].Reshape(with(x.Shape(), axis)...)
+				items[i] = items[i].Reshape(array.With(x.Shape(), axis)...)
 			}
 			start += size
 			c.tick(1)

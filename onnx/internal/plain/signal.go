@@ -58,7 +58,7 @@ func newChirpFourier(n int) func([]complex128) {
 // fourier transforms the last axis but one of x, cut or padded to n. The last holds real parts, and any imaginary ones.
 func (c *call) fourier(x *array.Array, n int, inverse, oneSided bool) *array.Array {
 	axis := x.Rank() - 2
-	rows, given, parts := around(x.Shape(), axis)
+	rows, given, parts := array.Around(x.Shape(), axis)
 	need(n > 0 && (parts == 1 || parts == 2), "it takes a positive length, and a last axis of 1 or 2")
 	kept, keptParts, read := n, 2, min(given, n)
 	sign := either(inverse, -1, 1) // of imaginary parts: the inverse is the conjugate's transform, conjugated
@@ -114,7 +114,7 @@ func parseSTFT(a *attributes) resolver {
 	return direct(func(c *call) results {
 		x, step, window := c.in[0], c.in.int(1, 0), c.in.at(2)
 		need(x.Rank() == 2 || x.Rank() == 3, "the signal must have 3 axes")
-		batch, length, parts := around(x.Shape(), 1)
+		batch, length, parts := array.Around(x.Shape(), 1)
 		n := length
 		if window != nil {
 			n = window.Len()

@@ -68,7 +68,7 @@ func parseTfIdf(a *attributes) resolver {
 		shape := c.in[0].Shape()
 		need(len(shape) == 1 || len(shape) == 2, "it takes 1 or 2 axes")
 		items, n := c.in.ints(0), shape[len(shape)-1]
-		out, y := zeros[float32](with(shape, len(shape)-1, width)...)
+		out, y := zeros[float32](array.With(shape, len(shape)-1, width)...)
 		for row := 0; row*n < len(items); row++ {
 			for step := 1; step <= min(skips+1, n); step++ {
 				g.count(c, y[row*width:], items[row*n:][:n], step, max(shortest, min(step, 2)), longest) // single items count once
