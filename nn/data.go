@@ -119,12 +119,25 @@ func (d column) gather(dst []float32, batch []int) []float32 {
 	return dst
 }
 
+// isRun reports whether there are rows, and each follows the one before.
+func isRun(rows []int) bool {
+	for i, row := range rows {
+		if row != rows[0]+i {
+			return false
+		}
+	}
+	return len(rows) > 0
+}
+
 var gatherBuffers = sync.Pool{New: func() any { return new([]float32) }}
 
 // tensor returns a matrix with a column for each of some samples.
 func (d column) tensor(c *ag.Context, batch []int) *ggml.Tensor {
 	if err := room.Check(len(batch), d.width, floatSize); err != nil {
 		return c.GGML().Fail(err)
+	}
+	if isRun(batch) {
+		return c.Tensor(d.values[batch[0]*d.width:][:len(batch)*d.width], d.width, len(batch))
 	}
 	buffer, _ := gatherBuffers.Get().(*[]float32)
 	defer gatherBuffers.Put(buffer)

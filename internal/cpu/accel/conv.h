@@ -34,9 +34,11 @@ void gg_conv_back_kernel(struct gg_workspace * w, const struct gg_conv * c);
 bool gg_conv_depthwise(struct gg_workspace * w, const struct gg_conv * c);
 bool gg_conv_winograd(struct gg_workspace * w, const struct gg_conv * c);
 
+enum { GG_BLOCK_PIXELS = 256 };
+
 // The blocks of one group's patches, which stay in the second-level cache.
-static inline struct gg_patches gg_conv_patches(const struct gg_conv * c, bool shares) {
-    return gg_patches_of(c->x, c->y, c->channels, (struct gg_budget){ .pixels = 256, .rows = 512, .elements = 72 << 10, .shares = shares });
+static inline struct gg_patches gg_conv_patches(const struct gg_conv * c, int64_t pixels, bool shares) {
+    return gg_patches_of(c->x, c->y, c->channels, (struct gg_budget){ .pixels = pixels, .rows = 512, .elements = 72 << 10, .shares = shares });
 }
 
 // One group of one image is a unit of work. Units are numbered as they lie in memory.

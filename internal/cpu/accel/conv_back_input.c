@@ -55,7 +55,7 @@ static void by_turning(struct gg_workspace * w, const struct gg_conv * c) {
 
 // Computes the gradient of the patches, and adds each to the input that it was gathered from.
 static void by_scattering(struct gg_workspace * w, const struct gg_conv * c) {
-    const struct gg_patches p     = gg_conv_patches(c, false);
+    const struct gg_patches p     = gg_conv_patches(c, GG_BLOCK_PIXELS, false);
     float *                 block = gg_take_floats(&w->own, p.block_elements);
     for (int64_t job; w->team != NULL && (job = gg_claim(w->team)) < c->images * c->groups * p.channel_blocks;) {
         const int64_t unit = job / p.channel_blocks;

@@ -46,7 +46,7 @@ static void sum_part(const struct gradient * g, int64_t group, int64_t channel_b
 void gg_conv_back_kernel(struct gg_workspace * w, const struct gg_conv * c) {
     struct gradient           g = { w->team, c, .by_dots = c->filters <= MAX_DOT_FILTERS };
     const struct gg_patches * p = &g.patches;
-    g.patches                   = gg_conv_patches(c, !g.by_dots && w->level != GG_PORTABLE);
+    g.patches                   = gg_conv_patches(c, GG_BLOCK_PIXELS, !g.by_dots && w->level != GG_PORTABLE);
 
     const int64_t of_group = c->filters * gg_filter_size(c), elements = c->groups * of_group;
     const int64_t blocks = c->images * p->pixel_blocks, pieces = c->groups * p->channel_blocks, rows = p->block_channels * p->taps;

@@ -69,9 +69,15 @@ static void convolve_pixels(const struct forward * f, int64_t unit, int64_t pixe
     finish(f, &g);
 }
 
+// Small filters do little work for each line that is gathered or finished. They take larger blocks, if enough of those remain.
+static int64_t block_pixels(const struct gg_conv * c) {
+    enum { SMALL_FILTER = 160, MANY_PIXELS = 32 << 10 };
+    return gg_filter_size(c) <= SMALL_FILTER && c->images * c->x.out * c->y.out >= MANY_PIXELS ? 4 * GG_BLOCK_PIXELS : GG_BLOCK_PIXELS;
+}
+
 static void by_products(struct gg_workspace * w, const struct gg_conv * c) {
     // A CBLAS needs evenly spaced rows.
-    struct forward            f = { w->team, c, gg_conv_patches(c, w->level != GG_PORTABLE) };
+    struct forward            f = { w->team, c, gg_conv_patches(c, block_pixels(c), w->level != GG_PORTABLE) };
     const struct gg_patches * p = &f.patches;
 
     f.offsets = gg_shares_strips(p) ? gg_row_offsets(p, p->block_channels, &w->own) : NULL;

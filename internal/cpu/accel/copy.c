@@ -34,6 +34,11 @@ void gg_copy_init(struct gg_copy * c, const int64_t ne[GGML_MAX_DIMS], struct gg
     c->from   = from_type;
     c->across = dense_dim(&c->walk, GG_WALK_RESULT, ggml_type_size(to_type));
     c->down   = dense_dim(&c->walk, GG_WALK_A, ggml_type_size(from_type));
+    if (gg_copies_runs(c) && c->across > 0) { // both sides are turned alike, and turned back their runs may merge
+        gg_walk_along(&c->walk, c->across);
+        const struct gg_walk turned = c->walk;
+        gg_copy_init(c, turned.ne, turned.arrays[GG_WALK_RESULT], to_type, turned.arrays[GG_WALK_A], from_type);
+    }
 }
 
 // One side of a tile. Its element (i,j) is number i across and number j down.
@@ -117,7 +122,6 @@ static void copy_tiles(const struct gg_team * team, const struct gg_copy * c) {
 
 void gg_copy_share(const struct gg_team * team, struct gg_copy * c) {
     if (gg_copies_runs(c)) {
-        gg_walk_along(&c->walk, c->across);
         gg_walk_map(team, &c->walk, map_of(c->from, c->to));
     } else {
         copy_tiles(team, c);
@@ -163,7 +167,7 @@ struct gg_plan gg_plan_copy(const struct ggml_tensor * node) {
     const bool     by_f32 = gg_is_float(from) && gg_is_float(to) && (from != to || to == GGML_TYPE_F32);
     struct gg_copy c;
     if ((maps || by_f32) && describe(&c, node)) {
-        if (gg_copies_runs(&c) && from == to && c.walk.ne[1] == 1) { // ggml calls memcpy
+        if (from == to && ggml_is_contiguous(node) && ggml_is_contiguous(node->src[0])) { // ggml calls memcpy
             return (struct gg_plan){ 0 };
         }
         if (gg_copies_runs(&c) ? maps : from == to || (c.across >= 0 && c.down >= 0)) {

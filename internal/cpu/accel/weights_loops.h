@@ -176,10 +176,10 @@ INLINE void add_by_steps(const struct format f, struct row_sums * s, const uint8
 }
 
 // Returns eight numbers whose sum is the product of a row and a column.
-INLINE vec8 dot_row(const struct format f, const uint8_t * strip, int64_t k, const struct gg_strip * y, int64_t y_stride) {
+INLINE vec8 dot_row(const struct format f, const uint8_t * strip, int64_t k, size_t ahead, const struct gg_strip * y, int64_t y_stride) {
     struct row_sums s = { 0 };
     for (; k >= GG_STRIP; k -= GG_STRIP, strip += f.strip_bytes, y += y_stride) {
-        prefetch(strip + PREFETCH_BYTES, f.strip_bytes);
+        prefetch(strip + ahead, f.strip_bytes);
         if (f.steps != NULL) {
             add_by_steps(f, &s, strip, y);
         } else {
@@ -196,13 +196,21 @@ INLINE vec8 dot_row(const struct format f, const uint8_t * strip, int64_t k, con
     return mul_add8(offsets, splat8(f.zero == HAS_OFFSETS ? -1 : -f.zero), fold(s.wide[0] + s.wide[1]));
 }
 
+// Returns how far ahead to fetch. Where rows have gaps between them, as the heads of a cache do, that is whole rows.
+INLINE size_t fetched_ahead(const struct format f, const struct gg_weight_job * p) {
+    const size_t used = gg_ceil_div(p->k, GG_STRIP) * f.strip_bytes;
+    return p->row_bytes <= used + GG_CACHE_LINE ? PREFETCH_BYTES : gg_ceil_div(PREFETCH_BYTES, used) * p->row_bytes;
+}
+
 INLINE void matvec(const struct format f, const struct gg_weight_job * p) {
-    vec8 dots[8] = { 0 };
+    const size_t ahead   = fetched_ahead(f, p);
+    vec8         dots[8] = { 0 };
     for (int64_t top = 0; top < p->rows; top += 8) {
         const int rows = gg_min(p->rows - top, 8);
         for (int64_t c = 0; c < p->columns; c++) {
             for (int r = 0; r < rows; r++) {
-                dots[r] = dot_row(f, (const uint8_t *) p->weights + (top + r) * p->row_bytes, p->k, (const struct gg_strip *) p->y + c, p->y_stride);
+                const uint8_t * row = (const uint8_t *) p->weights + (top + r) * p->row_bytes;
+                dots[r]             = dot_row(f, row, p->k, ahead, (const struct gg_strip *) p->y + c, p->y_stride);
             }
             const vec8 sums = combine_each(add8, dots);
             float *    out  = p->out + c * p->out_stride + top;

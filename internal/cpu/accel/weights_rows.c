@@ -70,7 +70,10 @@ struct gg_plan gg_plan_set_rows(const struct ggml_tensor * node, enum gg_level l
     return (struct gg_plan){ .kernel = fits ? set_rows : NULL };
 }
 
-// Decodes the rows of the first operand, adds those of any second, and encodes them. A result with other rows must be contiguous.
+static char * f32_element(const struct ggml_tensor * t, int64_t i) { return row_at(t, place_of(t, i / t->ne[0])) + i % t->ne[0] * sizeof(float); }
+
+// Decodes the rows of the first operand, adds those of any second, and encodes them. A result with other rows is F32,
+// and has no gap within one of the operand's.
 static void convert_rows(const struct gg_team * team, const struct ggml_tensor * node) {
     const struct ggml_tensor *from = node->src[0], *addend = node->op == GGML_OP_ADD ? node->src[1] : NULL;
     const gg_decoder          decode = gg_decoder_of(from->type, team->level);
@@ -82,7 +85,7 @@ static void convert_rows(const struct gg_team * team, const struct ggml_tensor *
     struct place p = place_of(from, mine.begin), q = place_of(node, mine.begin);
     for (int64_t row = mine.begin; row < mine.end; row++, advance(from, &p), advance(node, &q)) {
         const char * x = row_at(from, p);
-        char *       y = node->ne[0] == n ? row_at(node, q) : (char *) node->data + row * ggml_row_size(node->type, n);
+        char *       y = node->ne[0] == n ? row_at(node, q) : f32_element(node, row * n);
         if (node->type == GGML_TYPE_F32) {
             decode(x, (float *) y, n);
         } else if (from->type == GGML_TYPE_F32) {
@@ -105,7 +108,8 @@ struct gg_plan gg_plan_quantized_rows(const struct ggml_tensor * node, enum gg_l
     const struct ggml_tensor *from = node->src[0], *other = node->src[1];
 
     const bool converts = gg_weight_loops(from->type, level) != NULL && (node->type == GGML_TYPE_F32 || gg_encoder_of(node->type, level) != NULL);
+    const bool gapless  = node->ne[0] == from->ne[0] || gg_is_packed_f32(node) || (node->type == GGML_TYPE_F32 && node->ne[0] % from->ne[0] == 0);
     const bool suits    = node->op == GGML_OP_ADD ? node->type == from->type && other->type == GGML_TYPE_F32 && has_dense_rows(other) && ggml_are_same_shape(from, other)
-                                                  : node->type != from->type && (node->ne[0] == from->ne[0] || gg_is_packed_f32(node));
+                                                  : node->type != from->type && gapless;
     return (struct gg_plan){ .kernel = converts && suits && has_dense_rows(from) && has_dense_rows(node) ? convert_rows : NULL };
 }
