@@ -25,7 +25,7 @@ const asRank engine = "rank"
 const (
 	rankImages = 6_400
 	// studyRounds is how often one rank and two take turns, in the job that compares them.
-	studyRounds = 5
+	studyRounds = 9
 )
 
 // rankReport is what the first rank prints.
@@ -94,7 +94,7 @@ func serveRank(count string, in inputs, out io.Writer) (err error) {
 	if r.data, err = dataset.Load(in.images); err != nil {
 		return err
 	}
-	together := func() error { return r.epoch(nn.Distributed(r.world)) }
+	together := func() error { return r.epoch(1, nn.Distributed(r.world)) }
 	if err := together(); err != nil { // as the other contenders are warm
 		return err
 	}
@@ -126,15 +126,16 @@ func (r *rank) newModel() (*nn.Model, error) {
 	return model, model.Compile(nn.Backend(r.backend), nn.Seed(1))
 }
 
-func (r *rank) epoch(distributed nn.FitOption) error {
+// epoch trains on one of so many parts of each batch.
+func (r *rank) epoch(parts int, distributed nn.FitOption) error {
 	model, err := r.newModel()
 	if err != nil {
 		return err
 	}
 	defer model.Free()
-	all := r.data.Train
-	history, err := model.Fit(context.Background(), nn.Values(all.Pixels[:rankImages*all.Width*all.Height]), nn.Labels(all.Labels[:rankImages]),
-		nn.BatchSize(128), distributed)
+	all, images := r.data.Train, rankImages/parts
+	history, err := model.Fit(context.Background(), nn.Values(all.Pixels[:images*all.Width*all.Height]), nn.Labels(all.Labels[:images]),
+		nn.BatchSize(128/parts), distributed)
 	if err == nil {
 		r.loss = history[0].Train.Loss
 	}
@@ -146,9 +147,10 @@ func (r *rank) study(together func() error) (string, error) {
 		if r.world.Rank() != 0 {
 			return nil
 		}
-		return r.epoch(nil)
+		return r.epoch(1, nil)
 	}
-	var gains []float64
+	apart := func() error { return errors.Join(r.epoch(2, nil), r.world.Sum(context.Background(), nil)) }
+	var gains, ceilings []float64
 	for range studyRounds {
 		one, err := r.time(1, alone)
 		if err != nil {
@@ -158,11 +160,16 @@ func (r *rank) study(together func() error) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		gains = append(gains, one/two)
+		halves, err := r.time(1, apart)
+		if err != nil {
+			return "", err
+		}
+		gains, ceilings = append(gains, one/two), append(ceilings, one/halves)
 	}
 	exchange, err := r.timeExchange()
 	gain := spreadOf(gains)
-	return fmt.Sprintf("**%s** (%s–%s) times as fast as one rank; %s", figure(gain.median), figure(gain.low), figure(gain.high), exchange), err
+	return fmt.Sprintf("**%s** (%s–%s) times as fast as one rank, and two that exchange nothing %s; %s",
+		figure(gain.median), figure(gain.low), figure(gain.high), figure(spreadOf(ceilings).median), exchange), err
 }
 
 // timeExchange times that of gradients as large as the CNN's, with the copies into and out of its buffer, and then MPI's part of it.
