@@ -13,27 +13,28 @@ import (
 // A section is the part of a page between two lines, with the chart that it shows.
 type section struct{ begin, end, chartFile string }
 
-var (
-	tableSection = section{"<!-- results: written by bench/run --update -->\n", "<!-- end of results -->\n", "performance.svg"}
-	sweepSection = section{"<!-- sweep: written by bench/run --update -->\n", "<!-- end of sweep -->\n", "sweep.svg"}
-)
+var sweepSection = section{"<!-- sweep: written by bench/run --update -->\n", "<!-- end of sweep -->\n", "sweep.svg"}
 
-// updatePage replaces the sections for which there are results. The chart of the tables is that of the first.
+// tableSection is one for each level, since a machine may lack the others.
+func tableSection(l level) section {
+	return section{
+		begin:     fmt.Sprintf("<!-- results with %s: written by bench/run --update -->\n", l.title),
+		end:       fmt.Sprintf("<!-- end of results with %s -->\n", l.title),
+		chartFile: fmt.Sprintf("performance-%s.svg", strings.ToLower(l.title)),
+	}
+}
+
+// updatePage replaces the sections for which there are results.
 func updatePage(s settings, tables []table, sweeps []sweepResult) error {
-	if len(tables) > 0 {
+	for _, t := range tables {
+		section := tableSection(t.level)
 		var text strings.Builder
-		for i, t := range tables {
-			text.WriteString(conditions(s, t.level, t.results) + "\n\n")
-			if i == 0 {
-				fmt.Fprintf(&text, "![How many times as long each peer takes, by case](%s)\n\n", tableSection.chartFile)
-			}
-			text.WriteString(tableHead(t.contenders))
-			for _, r := range t.results {
-				text.WriteString(r.row(t.contenders))
-			}
-			text.WriteString("\n")
+		fmt.Fprintf(&text, "%s\n\n![How many times as long each peer takes, by case](%s)\n\n", conditions(s, t.level, t.results), section.chartFile)
+		text.WriteString(tableHead(t.contenders))
+		for _, r := range t.results {
+			text.WriteString(r.row(t.contenders))
 		}
-		if err := tableSection.replace(s.page, text.String(), tableChart(tables[0].results)); err != nil {
+		if err := section.replace(s.page, text.String()+"\n", tableChart(t.results)); err != nil {
 			return err
 		}
 	}

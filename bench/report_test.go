@@ -34,15 +34,18 @@ func TestACeilingIsItsBestRound(t *testing.T) {
 
 func TestUpdateReplacesOnlyTheResults(t *testing.T) {
 	s := settings{page: filepath.Join(t.TempDir(), "page.md")}
-	require.NoError(t, os.WriteFile(s.page, []byte("above\n"+tableSection.begin+"outdated\n"+tableSection.end+"below\n"), 0o600))
+	measured := level{title: "AVX2"}
+	section, other := tableSection(measured), tableSection(level{title: "AVX-512"})
+	kept := other.begin + "kept\n" + other.end
+	require.NoError(t, os.WriteFile(s.page, []byte("above\n"+section.begin+"outdated\n"+section.end+kept), 0o600))
 	for range 2 {
-		require.NoError(t, updatePage(s, []table{{contenders: someContenders, results: []result{someResult}}}, nil))
+		require.NoError(t, updatePage(s, []table{{level: measured, contenders: someContenders, results: []result{someResult}}}, nil))
 	}
 	page, err := os.ReadFile(s.page)
 	require.NoError(t, err)
-	require.Regexp(t, `^above\n<!-- results.*\n.* threads, .*\n\n!\[.*\n\n(\|.*\n){3}\n<!-- end.*\nbelow\n$`, string(page))
+	require.Regexp(t, `^above\n<!-- results.*\n.* threads, .*\n\n!\[.*\n\n(\|.*\n){3}\n<!-- end.*\n`+kept+`$`, string(page))
 	require.Contains(t, string(page), someRow)
-	chart, err := os.ReadFile(filepath.Join(filepath.Dir(s.page), tableSection.chartFile))
+	chart, err := os.ReadFile(filepath.Join(filepath.Dir(s.page), section.chartFile))
 	require.NoError(t, err)
 	require.Contains(t, string(chart), "A product")
 }

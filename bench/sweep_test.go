@@ -22,7 +22,7 @@ func TestTheSweepMarksOurKernelsAndEachKindsGoal(t *testing.T) {
 
 func TestUpdateWritesTheSweepAndLeavesTheTable(t *testing.T) {
 	s := settings{page: filepath.Join(t.TempDir(), "page.md")}
-	table := tableSection.begin + "kept\n" + tableSection.end
+	table := tableSection(someSweep.level).begin + "kept\n" + tableSection(someSweep.level).end
 	require.NoError(t, os.WriteFile(s.page, []byte(table+sweepSection.begin+"outdated\n"+sweepSection.end), 0o600))
 	require.NoError(t, updatePage(s, nil, []sweepResult{someSweep}))
 	page, err := os.ReadFile(s.page)
