@@ -119,8 +119,9 @@ func TestFailuresDuringStartUp(t *testing.T) {
 	if list == "" {
 		list = filepath.Join(t.TempDir(), "calls")
 	}
+	env := []string{listVariable + "=" + list, "GOGC=off"} // a collection frees blocks, which changes the calls
 	t.Run("trace", func(t *testing.T) {
-		if inFreshProcess(t, listVariable+"="+list) {
+		if inFreshProcess(t, env...) {
 			text, err := json.Marshal(standIn.Trace(func() { openGPU(t) }))
 			require.NoError(t, err)
 			require.NoError(t, os.WriteFile(list, text, 0o600))
@@ -137,7 +138,7 @@ func TestFailuresDuringStartUp(t *testing.T) {
 		}
 		t.Run(fmt.Sprint(call.Name, " ", call.Nth), func(t *testing.T) {
 			t.Parallel()
-			if inFreshProcess(t, listVariable+"="+list) {
+			if inFreshProcess(t, env...) {
 				failDuringStartUp(t, standIn, call, []gputest.Failure{gputest.Unknown, gputest.NoMemory}[i%2])
 			}
 		})
