@@ -24,7 +24,8 @@ func TestHeadersAgreeWithTheLibraries(t *testing.T) {
 		if _, err := os.Stat(mpicc); err != nil {
 			mpitest.Skip(t, "needs MPI's headers and mpicc")
 		}
-		build := exec.CommandContext(t.Context(), mpicc, "-DOURS="+ours, "-o", check, "testdata/check.c")
+		libraries := "-Wl,-rpath," + filepath.Join(filepath.Dir(mpicc), "..", "lib") // mpicc adds it only for some compilers
+		build := exec.CommandContext(t.Context(), mpicc, "-DOURS="+ours, libraries, "-o", check, "testdata/check.c")
 		build.Env = append(os.Environ(), "MPICH_CC="+compiler, "OMPI_CC="+compiler)
 		output, err := build.CombinedOutput()
 		require.NoError(t, err, "%s", output)
