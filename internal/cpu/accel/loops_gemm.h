@@ -86,7 +86,7 @@ struct tile {
     const int32_t * a_offsets; // or NULL
     int64_t         a_step, b_step, k;
     int64_t         column[TILE_COLS]; // from b. Those past the edge repeat the last one, and are not stored.
-    int64_t         next_columns;      // from each column to its place in the next tile
+    int64_t         next_columns;      // from each column to its place in the next tile; 0 if another tile fetches that
     struct coming   coming;
     float *         c;
     int64_t         ldc;
@@ -140,7 +140,9 @@ INLINE void multiply_tile_of(const int vecs, const int cols, const bool has_offs
     }
     const char *    a = t->a, *b = t->b;
     const int32_t * offset = t->a_offsets;
-    for (int64_t left = t->k; left > 0; left -= GG_LINE_FLOATS) {
+    // Stopping to prefetch costs a tenth of a tile's time, so a tile with nothing to fetch takes all its terms at once.
+    const int64_t at_once = t->next_columns != 0 || t->coming.rows > 0 ? GG_LINE_FLOATS : t->k;
+    for (int64_t left = t->k; left > 0; left -= at_once) {
         // Each row of b is too short a stream for the processor to foresee.
         UNROLLED for (int j = 0; j < cols; j++) {
             __builtin_prefetch(b + t->next_columns + column[j], 0, 2);
@@ -151,7 +153,7 @@ INLINE void multiply_tile_of(const int vecs, const int cols, const bool has_offs
             }
         }
 #pragma GCC unroll 2
-        for (int p = gg_min(left, GG_LINE_FLOATS); p > 0; p--, b += t->b_step, a += has_offsets ? 0 : t->a_step) {
+        for (int p = gg_min(left, at_once); p > 0; p--, b += t->b_step, a += has_offsets ? 0 : t->a_step) {
             add_term(vecs, cols, sum, (const float *) a + (has_offsets ? *offset++ : 0), b, column);
         }
     }
@@ -205,15 +207,14 @@ LOOP __attribute__((noinline)) void multiply_stray_row(const struct tile * t, co
 // Computes g, which has at most BLOCK_K terms. If its a is not packed, the panels of block hold it.
 LOOP void multiply_block(const struct gg_gemm * g, const float * block, struct coming coming) {
     struct tile t = {
-        .a_offsets    = g->a_offsets,
-        .a_step       = g->a_is_packed ? g->a.k_step : (int64_t) (TILE_ROWS * sizeof(float)),
-        .b            = g->b.data,
-        .b_step       = g->b.k_step,
-        .k            = g->k,
-        .next_columns = TILE_COLS * g->b.step,
-        .coming       = coming,
-        .ldc          = g->ldc,
-        .accumulate   = g->accumulate,
+        .a_offsets  = g->a_offsets,
+        .a_step     = g->a_is_packed ? g->a.k_step : (int64_t) (TILE_ROWS * sizeof(float)),
+        .b          = g->b.data,
+        .b_step     = g->b.k_step,
+        .k          = g->k,
+        .coming     = coming,
+        .ldc        = g->ldc,
+        .accumulate = g->accumulate,
     };
     const float * a          = g->a_is_packed ? (const float *) g->a.data : block;
     const int64_t panel_step = g->a_is_packed ? TILE_ROWS : PANEL_SIZE;
@@ -240,6 +241,7 @@ LOOP void multiply_block(const struct gg_gemm * g, const float * block, struct c
             t.rows           = lends ? TILE_ROWS - LANES : gg_min(TILE_ROWS, m - i);
             t.a              = (const char *) (a + i / TILE_ROWS * panel_step + i % TILE_ROWS);
             t.c              = g->c + i + j * g->ldc;
+            t.next_columns   = i == 0 && j + t.cols < g->n ? TILE_COLS * g->b.step : 0;
             (t.a_offsets != NULL ? multiply_tile_at_offsets : multiply_tile)(&t);
             t.coming.data += COMING_ROWS * t.coming.step;
             t.coming.rows -= COMING_ROWS;
