@@ -125,6 +125,21 @@ func TestAcceleratedDeepConvolution(t *testing.T) {
 	})
 }
 
+// Small filters over many pixels take larger blocks.
+func TestAcceleratedConvolutionOfManyPixels(t *testing.T) {
+	checkFewKernels(t, func(r *trial) {
+		x := windowAxis{in: []int{32, 75, 1400}[r.pick(0, 2)], taps: 3, stride: 1, pad: 1, dilation: 1}
+		y, images := x, r.size(3)
+		y.in = 33000/x.in/images + 1
+		c := convolution{x, y, 1, 2, 2, images}
+		r.ours, r.specials, r.floor = true, false, 10
+		kernel, k := r.packed(TypeF32, [4]int{3, 3, c.channels, c.filters})
+		input, in := r.packed(TypeF32, [4]int{x.in, y.in, c.channels, images})
+		out, _, _ := c.exact(k, in, zeroGrid([4]int{x.in, y.in, c.filters, images}))
+		r.expect(r.Conv2DGrouped(kernel, input, 1, 1, 1, 1, 1, 1, 1), out)
+	})
+}
+
 // winogradShape has enough tiles, channels and filters for that method.
 func (r *trial) winogradShape() convolution {
 	axis := func(outputs int) windowAxis {

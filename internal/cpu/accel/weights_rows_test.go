@@ -56,6 +56,10 @@ func TestRowsAreLookedUpAndCast(t *testing.T) {
 			require.Equal(t, want, computedOn(t, c, c.GetRows(x.Tensor, index), level, 1+rng.IntN(3)))
 			require.Equal(t, x.values, computedOn(t, c, c.Cast(x.Tensor, ggml.TypeF32), level, 1+rng.IntN(3)))
 			require.Equal(t, x.values, computedOn(t, c, c.Cpy(x.Tensor, c.NewTensor1D(ggml.TypeF32, len(x.values))), level, 1+rng.IntN(3)))
+
+			padded := c.NewTensor2D(ggml.TypeF32, ne[0]*ne[1]+3, ne[2]*ne[3])
+			longRows := c.View2D(padded, ne[0]*ne[1], ne[2]*ne[3], padded.Nb()[1], 0)
+			require.Equal(t, x.values, computedOn(t, c, c.Cpy(x.Tensor, longRows), level, 1+rng.IntN(3)))
 		}
 	})
 }
