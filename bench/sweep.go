@@ -11,8 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ggml/ggml/bench/internal/bare"
 	"github.com/ggml/ggml/bench/internal/sweep"
 )
@@ -122,8 +120,8 @@ func serveSweep(e engine, in inputs, requests io.Reader, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	var all unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &all); err != nil {
+	place, err := newPlacer()
+	if err != nil {
 		return err
 	}
 	cases, prepared, trial := sweep.Cases(), -1, &sweep.Trial{}
@@ -136,11 +134,9 @@ func serveSweep(e engine, in inputs, requests io.Reader, out io.Writer) error {
 		} else if err != nil || index < 0 || index >= len(cases) {
 			return cmp.Or(err, fmt.Errorf("the sweep has no case %d", index))
 		}
-		c, processors := &cases[index], all
-		if !c.Large { // processors differ in what else runs on their cores, so both contenders take the same one
-			processors = oneOf(all, turn)
-		}
-		if err := unix.SchedSetaffinity(0, &processors); err != nil {
+		// Processors differ in what else runs on their cores, so for a small case both contenders take the same one.
+		c := &cases[index]
+		if err := place(turn, !c.Large); err != nil {
 			return err
 		}
 		if index != prepared {
@@ -160,16 +156,4 @@ func serveSweep(e engine, in inputs, requests io.Reader, out io.Writer) error {
 			return err
 		}
 	}
-}
-
-// oneOf returns a set of one of the processors: the first in turn 0, the next in turn 1, and so on around.
-func oneOf(all unix.CPUSet, turn int) (one unix.CPUSet) {
-	for cpu, skip := 0, turn%all.Count(); one.Count() == 0; cpu++ {
-		if all.IsSet(cpu) {
-			if skip--; skip < 0 {
-				one.Set(cpu)
-			}
-		}
-	}
-	return one
 }
