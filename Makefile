@@ -5,7 +5,7 @@ DATA ?= ../shared/data
 # pkgconf finds the ggml.pc that setup leaves beside link.pc; pkg-config 0.29 must be told.
 WITH_GGML = PKG_CONFIG_PATH="$$PWD/third_party/ggml$${PKG_CONFIG_PATH:+:$$PKG_CONFIG_PATH}"
 
-.PHONY: run setup build test race lint api conformance bench mpi-test cuda-standin gpu-bundle check-install clean help
+.PHONY: run setup build test race lint api conformance bench bench-test mpi-test cuda-standin gpu-bundle check-install clean help
 
 run: setup ## Train a digit classifier; ARGS="--epochs 5" passes flags
 	@$(WITH_GGML) go build -o bin/ ./cmd/ggml
@@ -35,6 +35,9 @@ conformance: setup ## Replay ggmlR's recorded calls; DATA= names the reference d
 
 bench: setup ## Time the binding beside its peers
 	$(WITH_GGML) bench/run
+
+bench-test: setup ## Run the tests of the benchmark's own module
+	$(WITH_GGML) go test -C bench ./...
 
 mpi-test: setup ## Run the tests that launch MPI jobs, with each mpiexec that GGML_TEST_MPIEXEC lists, or that on PATH
 	$(WITH_GGML) scripts/test -count=1 -p 1 ./mpi/...

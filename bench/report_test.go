@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -52,8 +53,16 @@ func TestUpdateReplacesOnlyTheResults(t *testing.T) {
 
 func TestPyTorchKnowsItsCases(t *testing.T) {
 	for _, c := range cases() {
-		if slices.Contains(c.peers, torch) {
-			require.Contains(t, torchProgram, strconv.Quote(c.name)+":")
+		if !slices.Contains(c.peers, torch) {
+			continue
+		}
+		keys := []string{c.name}
+		if rest, isLayers := strings.CutPrefix(c.name, "layers/"); isLayers { // it makes these from a table of models
+			model, task, _ := strings.Cut(rest, "/")
+			keys = []string{model, "layers/{name}/" + task}
+		}
+		for _, key := range keys {
+			require.Contains(t, torchProgram, strconv.Quote(key)+":", c.name)
 		}
 	}
 }
