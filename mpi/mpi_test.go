@@ -3,9 +3,11 @@ package mpi_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"os"
 	"runtime"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -95,7 +97,9 @@ func TestRankGivesUpOnASilentPeer(t *testing.T) {
 	require.ErrorIs(t, w.Sum(ctx, make([]float32, 1)), want)
 	require.ErrorContains(t, w.Sum(t.Context(), nil), "lost touch")
 	require.Error(t, w.Close())
-	t.Fatal("gave up as it should")
+	fmt.Println("gave up as it should")
+	require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGKILL)) // MPICH's launcher now and then misses a plain exit
+	time.Sleep(time.Hour)
 }
 
 func TestNilWorld(t *testing.T) {
