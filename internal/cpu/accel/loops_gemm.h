@@ -16,12 +16,15 @@ _Static_assert((BLOCK_SIZE + LANES * BLOCK_K) * sizeof(float) <= GG_GEMM_BYTES, 
 
 // to[r + p*to_step] = from(r,p) for r < rows <= LANES and p < k.
 LOOP void pack_transposed(const char * from, int64_t step, int rows, int64_t k, float * to, int64_t to_step) {
-    for (int64_t p = 0; p < k; p += LANES) {
+    const char * next = from + LANES * step;
+    for (int64_t p = 0, at = 0; p < k; p += LANES) {
         vec v[LANES];
-        // Fetches a row of the next call, which reads too many at once for the processor to foresee.
+        // Fetches the rows of the next call in order, since it reads too many at once for the processor to foresee.
         UNROLLED for (int line = 0; line < LANES * LANES; line += GG_LINE_FLOATS) {
-            const int64_t ahead = p * LANES + line;
-            __builtin_prefetch((const float *) (from + (LANES + ahead / BLOCK_K) * step) + ahead % BLOCK_K, 0, 2);
+            __builtin_prefetch((const float *) next + at + line, 0, 2);
+        }
+        if ((at += LANES * LANES) >= k) {
+            at = 0, next += step;
         }
         load_transposed(v, from + p * sizeof(float), step, rows, first(k - p));
         // BLOCK_K is a multiple of LANES, so the panel has room for the columns past k.
@@ -73,13 +76,11 @@ LOOP void pack_block(const struct gg_gemm * g, float * block) {
     }
 }
 
-// Rows of a that are to be packed next, with their terms adjacent. Each tile fetches a few while it computes.
+// Rows of a that are to be packed next, with their terms adjacent. Each tile fetches its share while it computes.
 struct coming {
     const char * data;
     int64_t      step, rows;
 };
-
-enum { COMING_ROWS = 4 };
 
 struct tile {
     const char *    a, *b;
@@ -147,10 +148,8 @@ INLINE void multiply_tile_of(const int vecs, const int cols, const bool has_offs
         UNROLLED for (int j = 0; j < cols; j++) {
             __builtin_prefetch(b + t->next_columns + column[j], 0, 2);
         }
-        if (!has_offsets && t->coming.rows > 0) {
-            UNROLLED for (int i = 0; i < COMING_ROWS; i++) {
-                __builtin_prefetch(t->coming.data + i * t->coming.step + (t->k - left) * sizeof(float), 0, 2);
-            }
+        for (int i = 0; !has_offsets && i < t->coming.rows; i++) {
+            __builtin_prefetch(t->coming.data + i * t->coming.step + (t->k - left) * sizeof(float), 0, 2);
         }
 #pragma GCC unroll 2
         for (int p = gg_min(left, at_once); p > 0; p--, b += t->b_step, a += has_offsets ? 0 : t->a_step) {
@@ -220,6 +219,7 @@ LOOP void multiply_block(const struct gg_gemm * g, const float * block, struct c
     const int64_t panel_step = g->a_is_packed ? TILE_ROWS : PANEL_SIZE;
     const bool    has_strays = g->m % LANES <= MAX_STRAY_ROWS && t.b_step == sizeof(float) && g->k >= LANES;
     const int64_t m          = has_strays ? g->m / LANES * LANES : g->m;
+    const int64_t share      = coming.rows > 0 ? gg_ceil_div(coming.rows, gg_ceil_div(g->n, TILE_COLS)) : 0;
 
     float stray[MAX_STRAY_ROWS + 1][BLOCK_K];
     for (int64_t i = m; i < g->m; i++) {
@@ -242,9 +242,10 @@ LOOP void multiply_block(const struct gg_gemm * g, const float * block, struct c
             t.a              = (const char *) (a + i / TILE_ROWS * panel_step + i % TILE_ROWS);
             t.c              = g->c + i + j * g->ldc;
             t.next_columns   = i == 0 && j + t.cols < g->n ? TILE_COLS * g->b.step : 0;
+            t.coming.rows    = gg_min(share, coming.rows);
             (t.a_offsets != NULL ? multiply_tile_at_offsets : multiply_tile)(&t);
-            t.coming.data += COMING_ROWS * t.coming.step;
-            t.coming.rows -= COMING_ROWS;
+            t.coming.data += share * coming.step;
+            coming.rows -= share;
         }
         for (int64_t i = m; i < g->m; i++) {
             multiply_stray_row(&t, stray[i - m], g->c + i + j * g->ldc);
