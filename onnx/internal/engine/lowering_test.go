@@ -171,6 +171,8 @@ func drawUnary(s *sketch) ir.ID {
 	for _, op := range []string{"Elu", "HardSigmoid", "LeakyRelu"} {
 		s.output(s.with(op, attrs{"alpha": s.Float32()}, x))
 	}
+	gate := s.op("Sigmoid", x)
+	s.output(s.op("Mul", x, gate), s.op("Mul", gate, x), s.op("Mul", s.op("Neg", x), gate))
 	positive := s.positive(shape...)
 	s.output(s.op("Log", positive), s.op("Sqrt", positive), s.op("Reciprocal", positive), s.with("Gelu", attrs{"approximate": "tanh"}, x))
 	s.output(s.op("Pow", positive, s.number(oneOf(s, 0.5, -0.5, 1.7, -2))), s.op("Pow", x, s.number(oneOf(s, 1.0, 2, 3, 4))))

@@ -130,10 +130,10 @@ func (b *Builder) mul(x, y *Value) *Value {
 	if x == y {
 		return b.mapped(x, b.c.Sqr).madeBy(opSquare, x, nil)
 	}
-	if z := b.asGelu(x, y); z != nil {
+	if z := b.asGated(x, y); z != nil {
 		return z
 	}
-	if z := b.asGelu(y, x); z != nil {
+	if z := b.asGated(y, x); z != nil {
 		return z
 	}
 	if z := b.asNorm(x, y.inverted()); z != nil {

@@ -7,7 +7,7 @@ import (
 	"github.com/ggml/ggml"
 )
 
-// Exporters spell out GELU, the norms and attention's masks in simpler operators.
+// Exporters spell out GELU, SiLU, the norms and attention's masks in simpler operators.
 // Each is lowered as it comes, and notes its origin. The last of a group then
 // looks back, and starts again from the group's operands. That leaves the others
 // out of the graph, unless something else reads them.
@@ -29,6 +29,7 @@ const (
 	opSquare
 	opSqrt
 	opErf
+	opSigmoid
 	opRowMean // along the last axis, which it keeps
 	opProduct
 	opSoftmax
@@ -93,6 +94,14 @@ func (v *Value) shifted() (*Value, float32) {
 	}
 	k, _ := v.from.y.scalar()
 	return x, k
+}
+
+// asGated returns the product of x and gate if that is one of ggml's activations, and otherwise nil.
+func (b *Builder) asGated(x, gate *Value) *Value {
+	if gate.operandOf(opSigmoid) == x {
+		return b.mapped(x, b.c.Silu)
+	}
+	return b.asGelu(x, gate)
 }
 
 // asGelu returns the product of x and gate if they are multiples of some z and of erf(z/√2) + 1, and otherwise nil.

@@ -13,7 +13,7 @@ var sameName = map[string]func(*ggml.Context, *ggml.Tensor) *ggml.Tensor{
 	"Abs": (*ggml.Context).Abs, "Ceil": (*ggml.Context).Ceil, "Cos": (*ggml.Context).Cos,
 	"Exp": (*ggml.Context).Exp, "Floor": (*ggml.Context).Floor, "Gelu": (*ggml.Context).GeluErf,
 	"HardSwish": (*ggml.Context).Hardswish, "Log": (*ggml.Context).Log, "Neg": (*ggml.Context).Neg,
-	"Relu": (*ggml.Context).Relu, "Sigmoid": (*ggml.Context).Sigmoid, "Sign": (*ggml.Context).Sgn,
+	"Relu": (*ggml.Context).Relu, "Sign": (*ggml.Context).Sgn,
 	"Sin": (*ggml.Context).Sin, "Softplus": (*ggml.Context).Softplus, "Tanh": (*ggml.Context).Tanh,
 }
 
@@ -25,6 +25,8 @@ func (b *Builder) unary(m plain.Unary, x *Value) *Value {
 		return b.div(scalar(1).as(x.Type), x)
 	case "Erf":
 		return b.mapped(x, b.erf).madeBy(opErf, x, nil)
+	case "Sigmoid":
+		return b.mapped(x, b.c.Sigmoid).madeBy(opSigmoid, x, nil)
 	}
 	if f := b.function(m); f != nil {
 		return b.mapped(x, f)
