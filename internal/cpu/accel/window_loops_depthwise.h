@@ -30,9 +30,13 @@ INLINE void add_window_columns(const int taps, const int stride, const int colum
 
 INLINE void depthwise_with(const int taps, const int stride, const struct gg_plane p) {
     for (int64_t line = 0; line < p.y.out; line += DEPTHWISE_LINES) {
+        const float * coming = p.input + gg_min(p.y.in, (line + DEPTHWISE_LINES) * stride) * p.x.in; // at last, the next plane
         for (int64_t at = 0; at < p.x.out; at += LANES) {
             const int64_t left = at * stride - p.x.pad, top = line * stride - p.y.pad;
 
+            UNROLLED for (int i = 0; i < DEPTHWISE_LINES * stride * stride * LANES; i += GG_LINE_FLOATS, coming += GG_LINE_FLOATS) {
+                __builtin_prefetch(coming);
+            }
             vec sums[DEPTHWISE_LINES];
             UNROLLED for (int i = 0; i < DEPTHWISE_LINES; i++) {
                 sums[i] = splat(0);

@@ -46,6 +46,9 @@ INLINE void gather_with(const int64_t stride, const bool is_padded, const struct
                 store(to, padding);
             }
             for (; line < s.y.inside.end; line++, to += width, from += down) {
+                UNROLLED for (int64_t i = 0; i < gg_min(stride, 2); i++) { // the processor does not foresee this order
+                    __builtin_prefetch(from + s.plane_step + i * LANES);
+                }
                 const vec v = load_strided(stride, c, from);
                 store(to, is_padded ? choose(c.lanes, v, padding) : v);
             }
