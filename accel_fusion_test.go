@@ -3,6 +3,7 @@ package ggml
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -161,6 +162,65 @@ func TestFusedGraphsGiveTheBitsOfUnfusedOnes(t *testing.T) {
 	for name, b := range backends {
 		assert.Equal(t, b.target.Chains, removed[name] > 0, "%s has %d steps fewer", name, removed[name])
 	}
+}
+
+// A bias, residuals and an activation have loops of their own, which take many rows of a product at once.
+func TestTheEndsOfLayers(t *testing.T) {
+	backends := acceleratedBackends(t)
+	allocator, err := GallocrNew()
+	require.NoError(t, err)
+	defer allocator.Free()
+
+	testenv.FixSeed(t)
+	rapid.Check(t, func(t *rapid.T) {
+		leaves, err := Init(16 << 20)
+		require.NoError(t, err)
+		defer leaves.Free()
+		c, err := Init(1<<20, NoAlloc())
+		require.NoError(t, err)
+		defer c.Free()
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		g := &tangle{trial: &trial{Context: leaves, t: t, random: random, inputs: map[*Tensor][]byte{}, spread: 2}, ops: c}
+
+		product := g.product([4]int{g.pick(40, 400), g.size(8), g.size(4), g.size(2)})
+		y, addends := product, make([]grid, g.pick(0, 3))
+		for i := range addends {
+			ne := product.Shape()
+			for d := range ne {
+				ne[d] = []int{1, ne[d]}[g.pick(0, 1)]
+			}
+			var addend *Tensor
+			addend, addends[i] = g.operand(TypeF32, ne)
+			y = c.Add(y, addend)
+		}
+		activations := []struct {
+			result *Tensor
+			of     func(float64) float64
+		}{
+			{y, func(x float64) float64 { return x }},
+			{c.Relu(y), func(x float64) float64 { return max(x, 0) }},
+			{c.LeakyRelu(y, 0.25, false), func(x float64) float64 { return max(x, x/4) }},
+			{c.Clamp(y, -1, 2), func(x float64) float64 { return min(max(x, -1), 2) }},
+			{c.Hardswish(y), func(x float64) float64 { return x * min(max(x/6+0.5, 0), 1) }},
+			{c.Silu(y), func(x float64) float64 { return x / (1 + math.Exp(-x)) }},
+		}
+		activation := activations[g.pick(0, len(activations)-1)]
+		compute := func(b *Backend, result *Tensor) grid {
+			graph, err := c.BuildForwardExpand(result)
+			require.NoError(t, err)
+			require.NoError(t, allocator.AllocGraph(graph))
+			graph.program.Heavy = true
+			require.NoError(t, errors.Join(b.CPUSetNThreads(g.pick(1, 3)), b.GraphCompute(graph)))
+			return g.read(result)
+		}
+		for name, b := range backends {
+			want := compute(b, product)
+			for _, addend := range addends {
+				want = want.zip(addend, func(x, y float64) float64 { return x + y })
+			}
+			g.compare(compute(b, activation.result), want.apply(activation.of), 1e-5, 1, name)
+		}
+	})
 }
 
 // So large a result is stored past the caches, wherever a row of it begins a line.

@@ -185,9 +185,49 @@ static int64_t point(struct machine * m, int64_t first, int64_t n) {
     return n;
 }
 
+// Returns through how many of the runs, at the first of which they point, the instructions can go as rows, and gives them the steps.
+static int64_t count_rows(struct machine * m, struct gg_runs runs) {
+    for (struct stream * s = m->streams; s < m->streams_end && runs.count > 1; s++) {
+        const int64_t * ne = s->walk.ne;
+        s->user->row_step  = runs.step * s->stride;
+        if (s->packed != NULL) {
+            continue;
+        }
+        if (s->transfer != NULL) {
+            return 1;
+        }
+        if (runs.step % ne[0] == 0) {
+            const int64_t apart = runs.step / ne[0];
+            s->user->row_step   = apart * s->walk.arrays[s->array].step[1];
+            runs.count          = gg_min(runs.count, gg_ceil_div(ne[1] - runs.first / ne[0] % ne[1], apart));
+        } else { // they must stay within one run of the walk
+            runs.count = gg_min(runs.count, (ne[0] - runs.first % ne[0] - runs.length) / runs.step + 1);
+        }
+    }
+    return runs.count;
+}
+
 static void transfer(const struct stream * s, struct gg_span elements) {
     if (s->transfer != NULL) {
         gg_walk_span(&s->walk, s->transfer, elements);
+    }
+}
+
+// Computes the given elements, as rows where the tensors' runs are shorter.
+static void evaluate_span(struct machine * m, const struct gg_formula_loops * loops, int64_t at, int64_t end) {
+    const bool far = is_far(m);
+    for (int64_t n, rows; at < end; at += n * rows) {
+        n    = point(m, at, end - at);
+        n    = far ? aim_store(m->end - 1, n) : n;
+        rows = far || 2 * n > end - at ? 1 : count_rows(m, (struct gg_runs){ at, n, (end - at) / n, n });
+        for (const struct stream * s = m->streams; s < m->streams_end - 1; s++) {
+            transfer(s, (struct gg_span){ at, at + n });
+        }
+        loops->run(m->code, m->end, n, rows);
+        transfer(m->streams_end - 1, (struct gg_span){ at, at + n });
+    }
+    if (far) {
+        loops->await_stores();
     }
 }
 
@@ -199,19 +239,12 @@ void gg_evaluate(const struct gg_team * team, const struct gg_formula * formula,
     m.result = result;
     compile(&m, formula);
 
-    const bool far = is_far(&m);
-    for (; runs.count > 0; runs.count--, runs.first += runs.step) {
-        for (int64_t at = runs.first, end = at + runs.length, n; at < end; at += n) {
-            n = point(&m, at, end - at);
-            n = far ? aim_store(m.end - 1, n) : n;
-            for (const struct stream * s = m.streams; s < m.streams_end - 1; s++) {
-                transfer(s, (struct gg_span){ at, at + n });
-            }
-            loops->run(m.code, m.end, n);
-            transfer(m.streams_end - 1, (struct gg_span){ at, at + n });
+    for (int64_t rows; runs.count > 0; runs.count -= rows, runs.first += rows * runs.step) {
+        rows = runs.count > 1 && point(&m, runs.first, runs.length) == runs.length ? count_rows(&m, runs) : 1;
+        if (rows > 1) {
+            loops->run(m.code, m.end, runs.length, rows);
+        } else {
+            evaluate_span(&m, loops, runs.first, runs.first + runs.length);
         }
-    }
-    if (far) {
-        loops->await_stores();
     }
 }

@@ -54,13 +54,14 @@ struct gg_instruction {
     int     op;
     char *  operand;
     int64_t step; // from one element to the next; 0 for constants, and for where a value is held for later
+    int64_t row_step;
 };
 
 // The most elements in the registers.
 enum { GG_TILE_FLOATS = 128 };
 
 struct gg_formula_loops {
-    void (*run)(const struct gg_instruction * code, const struct gg_instruction * end, int64_t n);
+    void (*run)(const struct gg_instruction * code, const struct gg_instruction * end, int64_t n, int64_t rows);
     void (*await_stores)(void); // those past the caches, so that other threads see them
 };
 
