@@ -231,13 +231,13 @@ static void attention_of_one(const struct gg_team * team, const struct ggml_tens
     }
 }
 
-// Blocks of queries are claimed, the widest first.
+// Blocks of queries are claimed, each head's widest first.
 static void attention(const struct gg_team * team, const struct ggml_tensor * node) {
     const struct ggml_tensor * q = node->src[0];
     const int64_t blocks = gg_ceil_div(q->ne[1], MAX_BLOCK_QUERIES), heads = q->ne[2] * q->ne[3];
-    for (int64_t job; (job = gg_claim(team)) < heads * blocks;) {
-        const struct head h = head_of(team, node, job % heads);
-        attend(&h, gg_part(q->ne[1], team->loops->tile_cols, blocks - 1 - job / heads, blocks));
+    for (int64_t job; gg_claim(team, heads * blocks, &job);) {
+        const struct head h = head_of(team, node, job / blocks);
+        attend(&h, gg_part(q->ne[1], team->loops->tile_cols, blocks - 1 - job % blocks, blocks));
     }
 }
 

@@ -57,7 +57,7 @@ static void by_turning(struct gg_workspace * w, const struct gg_conv * c) {
 static void by_scattering(struct gg_workspace * w, const struct gg_conv * c) {
     const struct gg_patches p     = gg_conv_patches(c, GG_BLOCK_PIXELS, false);
     float *                 block = gg_take_floats(&w->own, p.block_elements);
-    for (int64_t job; w->team != NULL && (job = gg_claim(w->team)) < c->images * c->groups * p.channel_blocks;) {
+    for (int64_t job; w->team != NULL && gg_claim(w->team, c->images * c->groups * p.channel_blocks, &job);) {
         const int64_t unit = job / p.channel_blocks;
         for (int64_t pixel_block = 0; pixel_block < p.pixel_blocks; pixel_block++) {
             const struct gg_block b = gg_block_at(&p, job % p.channel_blocks, pixel_block);

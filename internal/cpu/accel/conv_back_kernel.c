@@ -61,7 +61,7 @@ void gg_conv_back_kernel(struct gg_workspace * w, const struct gg_conv * c) {
     if (w->team == NULL) {
         return;
     }
-    for (int64_t job; (job = gg_claim(w->team)) < parts * pieces;) {
+    for (int64_t job; gg_claim(w->team, parts * pieces, &job);) {
         const int64_t part = job / pieces, group = job % pieces / p->channel_blocks;
         float *       kernel = part == 0 ? c->kernel : later_parts + (part - 1) * elements;
         sum_part(&g, group, job % p->channel_blocks, gg_part(blocks, 1, part, parts), kernel + group * of_group);

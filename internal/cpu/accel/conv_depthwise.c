@@ -14,7 +14,7 @@ static bool has_usual_window(const struct gg_conv * c) {
 static void by_planes(const struct gg_team * team, const struct gg_conv * c) {
     const int64_t planes = c->images * c->groups, pixels = c->x.out * c->y.out;
     const int64_t jobs   = gg_plane_jobs(team, planes * pixels, planes);
-    for (int64_t job; (job = gg_claim(team)) < jobs;) {
+    for (int64_t job; gg_claim(team, jobs, &job);) {
         const struct gg_span part = gg_part(planes, 1, job, jobs);
         for (int64_t i = part.begin; i < part.end; i++) {
             const struct gg_plane plane = { c->x, c->y, gg_unit_input(c, i), gg_unit_kernel(c, i), gg_unit_output(c, i) };

@@ -87,7 +87,7 @@ static void by_products(struct gg_workspace * w, const struct gg_conv * c) {
         return;
     }
     const int64_t blocks = c->images * c->groups * p->pixel_blocks, parts = gg_filter_parts(w->team, c, blocks);
-    for (int64_t job; (job = gg_claim(w->team)) < blocks * parts;) {
+    for (int64_t job; gg_claim(w->team, blocks * parts, &job);) {
         const struct gg_span filters = gg_part(c->filters, w->team->loops->tile_cols, job % parts, parts);
         convolve_pixels(&f, job / parts / p->pixel_blocks, job / parts % p->pixel_blocks, filters);
     }

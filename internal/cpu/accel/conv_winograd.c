@@ -91,7 +91,7 @@ static bool compute_jobs(const struct winograd * w) {
     const int64_t blocks = w->conv->images * w->tiles.pixel_blocks, parts = gg_filter_parts(w->team, w->conv, blocks);
 
     bool finite = true;
-    for (int64_t job; finite && (job = gg_claim(w->team)) < blocks * parts;) {
+    for (int64_t job; finite && gg_claim(w->team, blocks * parts, &job);) {
         const int64_t         image = job / parts / w->tiles.pixel_blocks, tile_block = job / parts % w->tiles.pixel_blocks;
         const struct gg_block b       = gg_block_at(&w->tiles, 0, tile_block);
         const struct gg_span  filters = gg_part(w->conv->filters, w->team->loops->tile_cols, job % parts, parts);

@@ -40,7 +40,7 @@ static void forward(const struct gg_team * team, const struct ggml_tensor * node
     const float *             input = gg_widen(team, u.input, false, &(struct gg_scratch){ team->shared });
     float * const             block = team->own, *staged = block + p->block_elements;
 
-    for (int64_t job; (job = gg_claim(team)) < u.images * p->pixel_blocks * p->channel_blocks;) {
+    for (int64_t job; gg_claim(team, u.images * p->pixel_blocks * p->channel_blocks, &job);) {
         const int64_t         rest = job / p->channel_blocks, image = rest / p->pixel_blocks;
         const struct gg_block b    = gg_block_at(p, job % p->channel_blocks, rest % p->pixel_blocks);
         const int64_t         taps = gg_length(b.channels) * p->taps, pixels = gg_length(b.pixels), at = corner(p, image, b);
@@ -60,7 +60,7 @@ static void forward(const struct gg_team * team, const struct ggml_tensor * node
 static void backward(const struct gg_team * team, const struct ggml_tensor * node) {
     const struct unfolding    u = unfolding_of(node);
     const struct gg_patches * p = &u.patches;
-    for (int64_t job; (job = gg_claim(team)) < u.images * p->channel_blocks;) {
+    for (int64_t job; gg_claim(team, u.images * p->channel_blocks, &job);) {
         const int64_t image = job / p->channel_blocks;
         for (int64_t pixel_block = 0; pixel_block < p->pixel_blocks; pixel_block++) {
             const struct gg_block b = gg_block_at(p, job % p->channel_blocks, pixel_block);

@@ -60,8 +60,9 @@ bool gg_ggml_has_avx512(void);
 // Waits until the whole team has arrived. ggml already does so between nodes.
 void gg_barrier(const struct gg_team * team);
 
-// Hands out 0, 1, 2, ... once each across the team, starting again at each node and after each gg_barrier.
-int64_t gg_claim(const struct gg_team * team);
+// Takes one of the jobs from 0 to before count that the team has not yet taken in this node, or since its last gg_barrier.
+// A thread begins with the same ones in every run, so that its caches may still have their data, and then helps the others.
+bool gg_claim(const struct gg_team * team, int64_t count, int64_t * job);
 
 // Applies the node's epilogue, if it has one, to rows runs of length elements of its result: the first begins at element
 // first, and each next one step elements on. A product calls it for a block that it has just completed, or else leaves

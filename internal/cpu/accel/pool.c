@@ -182,7 +182,7 @@ static void backward_by_patches(const struct gg_team * team, const struct ggml_t
     if (!pool.is_max) {
         p.strip_step = 0; // all taps get the same
     }
-    for (int64_t job; (job = gg_claim(team)) < p.channel_blocks;) {
+    for (int64_t job; gg_claim(team, p.channel_blocks, &job);) {
         for (int64_t pixel_block = 0; pixel_block < p.pixel_blocks; pixel_block++) {
             const struct gg_block b = gg_block_at(&p, job, pixel_block);
             if (pool.is_max) {

@@ -104,7 +104,7 @@ void gg_product(const struct gg_team * team, const struct ggml_tensor * node, gg
     const bool        is_thin = suits_dots(&batch.first) || suits_mixing(&batch.first);
     const int64_t     jobs    = jobs_per_matrix(team, &batch);
     const struct grid grid    = is_thin ? thin_grid(&batch.first, jobs) : gemm_grid(team, &batch.first, jobs);
-    for (int64_t job; (job = gg_claim(team)) < batch.count * grid.row_parts * grid.col_parts;) {
+    for (int64_t job; gg_claim(team, batch.count * grid.row_parts * grid.col_parts, &job);) {
         const struct gg_gemm g = job_of(node, batch.first, grid, job);
         if (is_thin) {
             gg_multiply_thin(team, &g);
@@ -124,7 +124,7 @@ static void product_cblas(const struct gg_team * team, const struct ggml_tensor 
     const struct batch batch = batch_of(node);
     const struct grid  grid  = { 16, gg_ceil_div(batch.first.m, CBLAS_BLOCK), 8, gg_ceil_div(batch.first.n, CBLAS_BLOCK) };
 
-    for (int64_t job; (job = gg_claim(team)) < batch.count * grid.row_parts * grid.col_parts;) {
+    for (int64_t job; gg_claim(team, batch.count * grid.row_parts * grid.col_parts, &job);) {
         const struct gg_gemm g = job_of(node, batch.first, grid, job);
         gg_multiply(team, &g);
     }

@@ -23,7 +23,7 @@ void gg_slide(const struct gg_team * team, const struct gg_slide * s, struct gg_
 
     const int64_t blocks = p.channel_blocks * p.pixel_blocks;
     const int64_t jobs   = gg_plane_jobs(team, s->planes * p.pixels, blocks);
-    for (int64_t job; (job = gg_claim(team)) < jobs;) {
+    for (int64_t job; gg_claim(team, jobs, &job);) {
         const struct gg_span part = gg_part(blocks, 1, job, jobs);
         struct gg_span       done = { INT64_MAX, 0 };
         for (int64_t i = part.begin; i < part.end; i++) {

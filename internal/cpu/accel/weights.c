@@ -111,7 +111,7 @@ static void product_by_loops(const struct gg_team * team, const struct ggml_tens
     const int64_t column_parts = gg_ceil_div(n, y.job_columns), blocks = all_columns / n * column_parts;
     const int64_t row_parts = row_parts_for(team, a, all_columns, blocks);
 
-    for (int64_t job; (job = gg_claim(team)) < blocks * row_parts;) {
+    for (int64_t job; gg_claim(team, blocks * row_parts, &job);) {
         const int64_t        matrix = job / row_parts / column_parts;
         const struct gg_span rows = gg_part(m, ROW_GRAIN, job % row_parts, row_parts);
         const struct gg_span part = gg_part(n, GG_COLUMN_GRAIN, job / row_parts % column_parts, column_parts);
@@ -236,6 +236,11 @@ static void multiply_expert(const struct gg_team * team, const struct ggml_tenso
     }
 }
 
+static int64_t column_parts_of(const struct routes * r, const struct activations * y, int64_t expert) {
+    const int64_t n = r->starts[expert + 1] - r->starts[expert];
+    return n <= y->job_columns ? n > 0 : gg_ceil_div(n, y->job_columns);
+}
+
 static void product_of_experts(const struct gg_team * team, const struct ggml_tensor * node) {
     const struct ggml_tensor *a = node->src[0], *b = node->src[1];
     const struct activations  y = activations_of(node, team->level);
@@ -252,18 +257,24 @@ static void product_of_experts(const struct gg_team * team, const struct ggml_te
         gg_barrier(team);
     }
 
-    // Jobs are numbered through the experts, and each thread claims them in rising order.
+    // Jobs are numbered through the experts. The search for a job's expert goes on from the last, as they mostly come in order.
     const int64_t row_parts = row_parts_for(team, a, count, gg_min(count, a->ne[2]));
-    int64_t       job       = gg_claim(team);
-    for (int64_t e = 0, first_job = 0; e < a->ne[2]; e++) {
-        const int64_t start = r.starts[e], n = r.starts[e + 1] - start;
-        const int64_t column_parts = n > 0 ? gg_ceil_div(n, y.job_columns) : 0, jobs = column_parts * row_parts;
-        for (; job < first_job + jobs; job = gg_claim(team)) {
-            const struct gg_span part = gg_part(n, GG_COLUMN_GRAIN, (job - first_job) / row_parts, column_parts);
-            multiply_expert(team, node, &y, &r, e, gg_part(a->ne[1], ROW_GRAIN, (job - first_job) % row_parts, row_parts),
-                            (struct gg_span){ start + part.begin, start + part.end });
+    int64_t       blocks    = 0;
+    for (int64_t e = 0; e < a->ne[2]; e++) {
+        blocks += column_parts_of(&r, &y, e);
+    }
+    for (int64_t job, e = 0, first_block = 0; gg_claim(team, blocks * row_parts, &job);) {
+        const int64_t block = job / row_parts;
+        if (block < first_block) {
+            e = first_block = 0;
         }
-        first_job += jobs;
+        while (block >= first_block + column_parts_of(&r, &y, e)) {
+            first_block += column_parts_of(&r, &y, e++);
+        }
+        const int64_t        start = r.starts[e];
+        const struct gg_span part  = gg_part(r.starts[e + 1] - start, GG_COLUMN_GRAIN, block - first_block, column_parts_of(&r, &y, e));
+        multiply_expert(team, node, &y, &r, e, gg_part(a->ne[1], ROW_GRAIN, job % row_parts, row_parts),
+                        (struct gg_span){ start + part.begin, start + part.end });
     }
 }
 

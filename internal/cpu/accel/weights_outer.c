@@ -16,7 +16,7 @@ static void outer_product(const struct gg_team * team, const struct ggml_tensor 
     float *                   block  = (float *) ((char *) team->own + GG_PRODUCT_OWN_BYTES);
 
     const int64_t row_parts = gg_ceil_div(node->ne[0], BLOCK_LENGTH), column_parts = gg_ceil_div(node->ne[1], JOB_COLUMNS);
-    for (int64_t job; (job = gg_claim(team)) < row_parts * column_parts * node->ne[2] * node->ne[3];) {
+    for (int64_t job; gg_claim(team, row_parts * column_parts * node->ne[2] * node->ne[3], &job);) {
         const int64_t        matrix = job / row_parts / column_parts, i2 = matrix % node->ne[2], i3 = matrix / node->ne[2];
         const int64_t        top     = job % row_parts * BLOCK_LENGTH;
         const struct gg_span columns = gg_part(node->ne[1], GG_COLUMN_GRAIN, job / row_parts % column_parts, column_parts);
