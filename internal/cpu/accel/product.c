@@ -7,6 +7,7 @@ enum {
     JOBS_PER_THREAD = 4,       // lets a thread that started late catch up
     MIN_JOB_WORK    = 1 << 16, // multiply-adds
     MIN_JOB_COLS    = 96,      // repays packing the same rows once more
+    MIN_BUSY_COLS   = 24,      // the same for a thread that would have nothing else to do
     MAX_DOT_SIDE    = 12,
     MAX_MIX_COLS    = 4,
     CBLAS_BLOCK     = 256,
@@ -67,16 +68,23 @@ static int64_t jobs_per_matrix(const struct gg_team * team, const struct batch *
     return gg_min(wanted, gg_ceil_div(g->m * g->n, gg_ceil_div(MIN_JOB_WORK, g->k)));
 }
 
-static struct grid gemm_grid(const struct gg_team * team, const struct gg_gemm * g, int64_t jobs) {
+static struct grid gemm_grid(const struct gg_team * team, const struct batch * batch, int64_t jobs) {
     const struct gg_loops * loops = team->loops;
+    const struct gg_gemm *  g     = &batch->first;
 
     struct grid grid = { .row_grain = loops->tile_rows, .col_grain = loops->tile_cols };
     grid.row_parts   = gg_ceil_div(g->m, loops->gemm_rows);
     // Cutting rows is free until a job has too few to repay its pass over b.
     grid.row_parts = gg_max(grid.row_parts, gg_min(jobs, g->m / (2 * grid.row_grain)));
     grid.col_parts = gg_max(1, gg_min(gg_ceil_div(jobs, grid.row_parts), g->n / MIN_JOB_COLS));
-    if (grid.row_parts * grid.col_parts < gg_min(jobs, team->nth)) {
-        grid.row_parts = gg_min(gg_ceil_div(jobs, grid.col_parts), gg_ceil_div(g->m, grid.row_grain));
+    if (jobs == 1) {
+        return grid;
+    }
+    // A last round of jobs that leaves threads idle costs more than finer cuts.
+    const int64_t round = gg_ceil_div(gg_min(jobs, team->nth), batch->count), grains = gg_ceil_div(g->m, grid.row_grain);
+    grid.row_parts      = gg_min(grains, gg_ceil_div(gg_round_up(grid.row_parts * grid.col_parts, round), grid.col_parts));
+    if (grid.row_parts * grid.col_parts < round) {
+        grid.col_parts = gg_max(grid.col_parts, gg_min(round / grid.row_parts, g->n / MIN_BUSY_COLS));
     }
     return grid;
 }
@@ -103,7 +111,7 @@ void gg_product(const struct gg_team * team, const struct ggml_tensor * node, gg
 
     const bool        is_thin = suits_dots(&batch.first) || suits_mixing(&batch.first);
     const int64_t     jobs    = jobs_per_matrix(team, &batch);
-    const struct grid grid    = is_thin ? thin_grid(&batch.first, jobs) : gemm_grid(team, &batch.first, jobs);
+    const struct grid grid    = is_thin ? thin_grid(&batch.first, jobs) : gemm_grid(team, &batch, jobs);
     for (int64_t job; gg_claim(team, batch.count * grid.row_parts * grid.col_parts, &job);) {
         const struct gg_gemm g = job_of(node, batch.first, grid, job);
         if (is_thin) {
