@@ -214,6 +214,24 @@ func TestAcceleratedSums(t *testing.T) {
 	})
 }
 
+func TestAcceleratedArgmax(t *testing.T) {
+	checkKernels(t, func(r *trial) {
+		r.limits = limits{}
+		a, x := r.operand(TypeF32, [4]int{r.size(2000), r.size(24), 1, 1})
+		ceiling := []float32{2, 1.99, 0, float32(math.Inf(-1))}[r.pick(0, 3)] // the lower, the more ties
+		capped := r.Clamp(a, float32(math.Inf(-1)), ceiling)
+		r.expect(r.Cast(r.Argmax(capped), TypeF32), newGrid([4]int{x.ne[1], 1, 1, 1}, func(i [4]int) float64 {
+			row, last := x.row([4]int{0, i[0]}), 0
+			for j, v := range row {
+				if min(v, float64(ceiling)) >= min(row[last], float64(ceiling)) {
+					last = j
+				}
+			}
+			return float64(last)
+		}))
+	})
+}
+
 func TestAcceleratedGetRowsBack(t *testing.T) {
 	checkKernels(t, func(r *trial) {
 		n, terms, rows := r.size(40), r.size(1500), r.size(9)

@@ -127,7 +127,7 @@ func vectorPaths() []string {
 		windowPaths,
 		"activations, elementwise arithmetic and their fusion",
 		"rotary embeddings, LSTM and GRU",
-		"softmax, cross-entropy, norms and sums",
+		"softmax, cross-entropy, norms, sums and argmax",
 		"optimizer steps",
 		"transposing and converting copies",
 	}

@@ -97,6 +97,7 @@ struct gg_loops {
     // These compute one row of n elements of the ggml op of the same name. The result may replace an operand.
     double (*sum)(const float * x, int64_t n);
     double (*sum_halves)(const uint16_t * x, enum ggml_type type, int64_t n); // F16 or BF16
+    int32_t (*argmax)(const float * x, int64_t n);
     void (*soft_max)(float * y, const float * x, struct gg_softmax_mask mask, float scale, int64_t n);
     void (*soft_max_back)(float * dx, const float * dy, const float * y, float scale, int64_t n);
     float (*cross_entropy)(const float * logits, const float * labels, int64_t n);

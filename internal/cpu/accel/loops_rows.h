@@ -147,6 +147,30 @@ LOOP void dropout(float * y, const float * x, uint32_t seed, float rate, struct 
     });
 }
 
+// Of equal elements it takes the last. The binding has replaced any NaN.
+LOOP int32_t argmax(const float * x, int64_t n) {
+    enum { CHUNK = 16 * LANES };
+
+    float   top   = -INFINITY;
+    int64_t after = 1; // the end of the last chunk that has it
+    for (int64_t begin = 0; begin < n; begin += CHUNK) {
+        const int64_t length = gg_min(CHUNK, n - begin);
+
+        vec tops = splat(-INFINITY);
+        EACH_VECTOR(length, tops = max(padded(here, get(here, x + begin), -INFINITY), tops));
+        const float chunk_top = max_lanes(tops);
+        if (chunk_top >= top) {
+            top   = chunk_top;
+            after = begin + length;
+        }
+    }
+    int64_t at = after - 1;
+    while (at > 0 && x[at] != top) {
+        at--;
+    }
+    return at;
+}
+
 LOOP struct gg_magnitudes magnitudes(const float * x, int64_t n) {
     vec   least = splat(INFINITY), most = splat(0);
     words nan   = { 0 };

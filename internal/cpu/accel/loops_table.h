@@ -24,6 +24,7 @@ const struct gg_loops AT_LEVEL(gg_loops) = {
     .magnitudes    = magnitudes,
     .sum           = sum,
     .sum_halves    = sum_halves,
+    .argmax        = argmax,
     .soft_max      = soft_max,
     .soft_max_back = soft_max_back,
     .cross_entropy = cross_entropy,

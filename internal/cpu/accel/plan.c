@@ -43,6 +43,7 @@ static struct gg_plan plan_vector_op(const struct ggml_tensor * node, enum gg_le
     case GGML_OP_IM2COL:
     case GGML_OP_IM2COL_BACK:
         return gg_plan_im2col(node);
+    case GGML_OP_ARGMAX:
     case GGML_OP_SOFT_MAX:
     case GGML_OP_NORM:
     case GGML_OP_RMS_NORM:

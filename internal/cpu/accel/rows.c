@@ -1,4 +1,4 @@
-// Ops that work on whole F32 rows: softmax, cross-entropy, the norms, and their gradients.
+// Ops that work on whole F32 rows: argmax, softmax, cross-entropy, the norms, and their gradients.
 #include <math.h>
 
 #include "planners.h"
@@ -78,6 +78,12 @@ static void result_rows(const struct gg_team * team, const struct ggml_tensor * 
     each_row(team, node, node, result_row);
 }
 
+static void argmax_of_row(const struct gg_team * team, const struct ggml_tensor * node, int64_t i1, int64_t i2, int64_t i3) {
+    ((int32_t *) node->data)[i1] = team->loops->argmax(gg_row(node->src[0], i1, i2, i3), node->src[0]->ne[0]);
+}
+
+static void argmax(const struct gg_team * team, const struct ggml_tensor * node) { each_row(team, node, node->src[0], argmax_of_row); }
+
 static void loss_of_row(const struct gg_team * team, const struct ggml_tensor * node, int64_t i1, int64_t i2, int64_t i3) {
     const struct ggml_tensor *logits = node->src[0], *labels = node->src[1];
 
@@ -105,6 +111,9 @@ static bool is_plain_soft_max(const struct ggml_tensor * node) {
 }
 
 struct gg_plan gg_plan_rows(const struct ggml_tensor * node) {
+    if (node->op == GGML_OP_ARGMAX) {
+        return (struct gg_plan){ .kernel = has_f32_rows(node->src[0]) ? argmax : NULL };
+    }
     const bool others_fit = node->op == GGML_OP_SOFT_MAX ? is_plain_soft_max(node) : has_f32_rows(node->src[1]) && has_f32_rows(node->src[2]);
     if (!has_f32_rows(node) || !has_f32_rows(node->src[0]) || !others_fit) {
         return (struct gg_plan){ 0 };
