@@ -27,7 +27,8 @@ func Threads(n int) Option { return func(s *settings) { s.Threads = &n } }
 
 // Weights converts the large matrices of products and embeddings to a smaller
 // type as the model loads, such as [ggml.TypeF16] or [ggml.TypeQ8_0]. A matrix
-// whose rows are not whole blocks of that type keeps its own.
+// whose rows are not whole blocks of that type keeps its own. So does one of an
+// int8 model, unless its zero point is 0 and its products are scaled.
 func Weights(t ggml.Type) Option { return func(s *settings) { s.Weights = &t } }
 
 // InputShapes fixes dynamic axes of the named inputs, as input_shapes does in

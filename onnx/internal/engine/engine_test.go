@@ -118,6 +118,41 @@ func TestConvertedWeights(t *testing.T) {
 	}
 }
 
+func TestInt8WeightsAreConvertedOnlyWhereTheirProductsAreScaled(t *testing.T) {
+	toFloats := attrs{"to": int64(array.Float32)}
+	for name, c := range map[string]struct {
+		build     func(s *sketch, x, w, zero ir.ID)
+		want      ggml.Type
+		tolerance float64
+	}{
+		"as floats": {func(s *sketch, x, w, zero ir.ID) {
+			s.output(s.with("Cast", toFloats, s.op("MatMulInteger", x, w, zero, s.value(array.Scalar[int8](0)))))
+		}, ggml.TypeQ8_0, 2e-2},
+		"quantized again": {func(s *sketch, x, w, zero ir.ID) {
+			y := s.op("QLinearMatMul", x, s.number(1), zero, w, s.number(1), s.value(array.Scalar[int8](0)), s.number(2048), zero)
+			s.output(s.with("Cast", toFloats, y))
+		}, ggml.TypeQ8_0, 2e-2},
+		"as integers": {func(s *sketch, x, w, _ ir.ID) { s.output(s.op("MatMulInteger", x, w)) }, ggml.TypeF32, 0},
+		"as both": {func(s *sketch, x, w, zero ir.ID) {
+			s.output(s.with("Cast", toFloats, s.op("MatMulInteger", x, w, zero)), s.op("MatMulInteger", x, w))
+		}, ggml.TypeF32, 0},
+		"with a zero point": {func(s *sketch, x, w, zero ir.ID) {
+			s.output(s.with("Cast", toFloats, s.op("MatMulInteger", x, w, zero, s.value(array.Scalar[int8](3)))))
+		}, ggml.TypeF32, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, to := newSketch(1), ggml.TypeQ8_0
+			x := s.input(func() *array.Array { return s.integers(array.Uint8, 0, 255, 5, 128) })
+			c.build(s, x, s.value(s.integers(array.Int8, -128, 127, 128, 40)), s.value(array.Scalar[uint8](120)))
+			e := s.check(t, Settings{Device: "cpu", Weights: &to}, 2, c.tolerance)
+			require.Len(t, e.weights.weights, 1)
+			for _, w := range e.weights.weights {
+				assert.Equal(t, c.want, w.tensor.Type())
+			}
+		})
+	}
+}
+
 func TestWeightsThatCannotBeConverted(t *testing.T) {
 	load := func(to ggml.Type, largest float32) error {
 		s := newSketch(1)

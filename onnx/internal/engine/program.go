@@ -64,7 +64,7 @@ func (e *Engine) prepare(ctx context.Context, g *ir.Graph) (*program, error) {
 	}
 	p.start.given = append(p.start.given, g.Captures...)
 	p.findUses(readers)
-	return p, p.moveWeights(e.weights)
+	return p, p.moveWeights(e.weights, readers)
 }
 
 // readersOf counts the uses of each value, as an operand or an output.
@@ -132,7 +132,7 @@ func (p *program) findUses(readers []int) {
 }
 
 // moveWeights replaces each large constant that a node reads as its weights by a placeholder for its copy in s.
-func (p *program) moveWeights(s *store) error {
+func (p *program) moveWeights(s *store, readers []int) error {
 	for _, i := range p.start.nodes {
 		n := p.nodes[i]
 		for operand, id := range n.Inputs {
@@ -144,6 +144,7 @@ func (p *program) moveWeights(s *store) error {
 				continue
 			}
 			if layout, ok := lower.LayoutFor(n.Node, operand, v.Constant); ok {
+				layout.AnyType = layout.AnyType || v.Constant.Rank() == 2 && readers[id] == 1 && p.scalesIntegers(n, operand)
 				if err := s.adopt(v, layout); err != nil {
 					return err
 				}
@@ -151,6 +152,16 @@ func (p *program) moveWeights(s *store) error {
 		}
 	}
 	return nil
+}
+
+// scalesIntegers reports whether an operand of n is 8-bit weights with a zero point of 0, whose
+// products are then scaled. Like floats, they may be rounded to the type that the user asks for.
+func (p *program) scalesIntegers(n *node, operand int) bool {
+	if !(n.Op == "MatMulInteger" && n.use.AsFloat && operand == 1 || n.Op == "QLinearMatMul") {
+		return false
+	}
+	zero := operand + 2
+	return zero >= len(n.Inputs) || n.Inputs[zero] == ir.Absent || lower.IsZero(p.graph.Values[n.Inputs[zero]].Constant)
 }
 
 // needed reports which values the given nodes and the outputs read.

@@ -52,14 +52,15 @@ func (b *Builder) dequantizeLinear(m plain.Dequantize, in operands) *Value {
 
 // centered subtracts a zero point, which may be nil.
 func (b *Builder) centered(x, zero *Value) *Value {
-	if zero == nil || zero.isZero() {
+	if zero == nil || IsZero(zero.constant()) {
 		return x
 	}
 	return b.sub(x, zero)
 }
 
-func (v *Value) isZero() bool {
-	return v.constant() != nil && !slices.ContainsFunc(v.constant().Bytes(), func(b byte) bool { return b != 0 })
+// IsZero reports whether a, which may be nil, is known to hold only zeros.
+func IsZero(a *array.Array) bool {
+	return a != nil && a.Known() && !slices.ContainsFunc(a.Bytes(), func(b byte) bool { return b != 0 })
 }
 
 func (b *Builder) dynamicQuantize(x *Value) []*Value {

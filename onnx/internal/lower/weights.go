@@ -9,7 +9,7 @@ import (
 // Layout is how a constant is best kept for an operator that reads it as its weights.
 type Layout struct {
 	Flipped bool // its last two axes are exchanged, so that each product reads along rows
-	AnyType bool // it is a matrix of floats, which may be kept in any of ggml's types
+	AnyType bool // it is a matrix that may be kept in any of ggml's types
 }
 
 // LayoutFor returns the layout that suits a, operand i of n, if n reads it as its weights.
