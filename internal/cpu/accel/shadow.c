@@ -10,6 +10,7 @@
 #include "../../abi/abi.h"
 #include "chain.h"
 #include "loops.h"
+#include "seats.h"
 #include "team.h"
 
 // A planned node and the custom node that stands in for it.
@@ -36,6 +37,8 @@ struct accelerator {
 
     char * scratch; // shared_bytes, then own_bytes for each thread
     size_t scratch_bytes, shared_bytes, own_bytes;
+
+    struct gg_seats seats;
 };
 
 static struct accelerator * accelerator_of(ggml_backend_t backend) {
@@ -48,8 +51,9 @@ static int thread_count(ggml_backend_t backend) {
 }
 
 static void run_step(struct ggml_tensor * stand_in, int ith, int nth, void * userdata) {
-    const struct accelerator * acc  = userdata;
-    struct step *              step = (struct step *) stand_in;
+    struct accelerator * acc  = userdata;
+    struct step *        step = (struct step *) stand_in;
+    gg_take_seat(&acc->seats, ith, nth);
 
     const struct gg_team team = {
         .ith        = ith,
@@ -194,6 +198,7 @@ static enum ggml_status compute(ggml_backend_t backend, struct ggml_cgraph * gra
     if (plan_graph(acc, nodes, n) == 0) {
         return acc->plain_compute(backend, graph);
     }
+    gg_clear_seats(&acc->seats, threads);
     return reserve_scratch(acc, threads) ? acc->plain_compute(backend, acc->shadow) : GGML_STATUS_ALLOC_FAILED;
 }
 
