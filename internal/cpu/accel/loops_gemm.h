@@ -24,7 +24,8 @@ LOOP void pack_transposed(const char * from, int64_t step, int rows, int64_t k, 
             __builtin_prefetch((const float *) next + at + line, 0, 2);
         }
         if ((at += LANES * LANES) >= k) {
-            at = 0, next += step;
+            at = 0;
+            next += step;
         }
         load_transposed(v, from + p * sizeof(float), step, rows, first(k - p));
         // BLOCK_K is a multiple of LANES, so the panel has room for the columns past k.

@@ -157,7 +157,7 @@ func (p *program) moveWeights(s *store, readers []int) error {
 // scalesIntegers reports whether an operand of n is 8-bit weights with a zero point of 0, whose
 // products are then scaled. Like floats, they may be rounded to the type that the user asks for.
 func (p *program) scalesIntegers(n *node, operand int) bool {
-	if !(n.Op == "MatMulInteger" && n.use.AsFloat && operand == 1 || n.Op == "QLinearMatMul") {
+	if scaled := n.Op == "QLinearMatMul" || n.Op == "MatMulInteger" && n.use.AsFloat && operand == 1; !scaled {
 		return false
 	}
 	zero := operand + 2
