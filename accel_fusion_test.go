@@ -82,7 +82,7 @@ func (g *tangle) grow() *Tensor {
 	case choice == 19:
 		order := g.random.Perm(4)
 		return c.Cont4D(c.Permute(a, order[0], order[1], order[2], order[3]), ne[0], ne[2], ne[1], ne[3])
-	case choice == 20 && g.coin():
+	case choice == 20 && g.coin() && a.Nb()[0] == TypeF32.Size(): // not a transposed column, which it refuses
 		return c.AddInplace(a, g.like(a))
 	case choice == 20:
 		rows := c.Argsort(c.View1D(c.Cont(c.Sqr(a)), ne[1]*ne[2]*ne[3], 0), SortOrderAsc)
