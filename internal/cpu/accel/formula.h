@@ -61,7 +61,8 @@ struct gg_instruction {
 enum { GG_TILE_FLOATS = 128 };
 
 struct gg_formula_loops {
-    void (*run)(const struct gg_instruction * code, const struct gg_instruction * end, int64_t n, int64_t rows);
+    // Leaves the instructions pointing at any of the rows.
+    void (*run)(struct gg_instruction * code, const struct gg_instruction * end, int64_t n, int64_t rows);
     void (*await_stores)(void); // those past the caches, so that other threads see them
 };
 

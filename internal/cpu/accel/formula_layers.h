@@ -8,6 +8,8 @@ struct layer_ending {
     const struct gg_instruction *load, *shift, *addends, *activation, *store;
 };
 
+INLINE float * row_of(const struct gg_instruction * i, int64_t row) { return (float *) (i->operand + row * i->row_step); }
+
 #define RESULT(name, result) case GG_MAP_##name: return result;
 
 INLINE vec activate(const int op, const vec a, const vec b, const vec c) {

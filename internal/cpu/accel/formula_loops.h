@@ -2,8 +2,6 @@
 #include "formula.h"
 #include "loops_math.h"
 
-INLINE float * row_of(const struct gg_instruction * i, int64_t row) { return (float *) (i->operand + row * i->row_step); }
-
 #include "formula_layers.h"
 
 // The elements that are left after the whole tiles go in short ones.
@@ -49,11 +47,11 @@ INLINE bool crowds_registers(int op) {
 #define WITH_SCALAR(name, result)  FUNCTION(name, const vec b = splat(operand[0]), result)
 #define WITH_SCALARS(name, result) FUNCTION(name, const vec b = splat(operand[0]); const vec c = splat(operand[1]), result)
 
-// Computes the tile that begins at element at of a row, where n elements are left.
-INLINE void run_tile(const int vecs, const struct gg_instruction * i, const struct gg_instruction * end, int64_t row, int64_t at, int64_t n) {
+// Computes the tile that begins at element at, where n elements are left.
+INLINE void run_tile(const int vecs, const struct gg_instruction * i, const struct gg_instruction * end, int64_t at, int64_t n) {
     vec value[TILE_VECS] = { 0 }, aside[TILE_VECS];
     for (; i < end; i++) {
-        float * const    operand = (float *) ((char *) row_of(i, row) + at * i->step);
+        float * const    operand = (float *) (i->operand + at * i->step);
         uint16_t * const halves  = (uint16_t *) operand;
         switch (i->op) {
             GG_FUNCTIONS(UNARY, BINARY, WITH_SCALAR, WITH_SCALARS)
@@ -72,18 +70,27 @@ INLINE void run_tile(const int vecs, const struct gg_instruction * i, const stru
     }
 }
 
-LOOP void run(const struct gg_instruction * code, const struct gg_instruction * end, int64_t n, int64_t rows) {
+// On its own, it has all the registers.
+LOOP __attribute__((noinline)) void run_row(const struct gg_instruction * code, const struct gg_instruction * end, int64_t n) {
+    int64_t at = 0;
+    for (; at + TILE_VECS * LANES <= n; at += TILE_VECS * LANES) {
+        run_tile(TILE_VECS, code, end, at, n - at);
+    }
+    for (; at < n; at += SHORT_TILE_VECS * LANES) {
+        run_tile(SHORT_TILE_VECS, code, end, at, n - at);
+    }
+}
+
+LOOP void run(struct gg_instruction * code, const struct gg_instruction * end, int64_t n, int64_t rows) {
     if (run_as_layer(code, end, n, rows)) {
         return;
     }
-    for (int64_t row = 0; row < rows; row++) {
-        int64_t at = 0;
-        for (; at + TILE_VECS * LANES <= n; at += TILE_VECS * LANES) {
-            run_tile(TILE_VECS, code, end, row, at, n - at);
+    run_row(code, end, n);
+    for (; rows > 1; rows--) {
+        for (struct gg_instruction * i = code; i < end; i++) {
+            i->operand += i->row_step;
         }
-        for (; at < n; at += SHORT_TILE_VECS * LANES) {
-            run_tile(SHORT_TILE_VECS, code, end, row, at, n - at);
-        }
+        run_row(code, end, n);
     }
 }
 
